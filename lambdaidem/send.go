@@ -117,6 +117,9 @@ func (c *call) put(ctx context.Context, limit time.Duration, writes []store.Writ
 // only for a Committer.
 func (c *call) committer(effects store.Effects) putFunc {
 	return func(ctx context.Context, limit time.Duration, writes []store.Write) []store.Reply {
+		if q, ok := effects.(store.Queued); ok {
+			defer q.AwaitTurn(ctx)()
+		}
 		return c.ask(ctx, "commit", 1, limit+timeToCarry(writes), func(ctx context.Context) []store.Reply {
 			return []store.Reply{c.store.(store.Committer).Commit(ctx, writes[0], effects)}
 		})

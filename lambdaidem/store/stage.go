@@ -15,6 +15,17 @@ type Effects interface {
 	Close(ctx context.Context)
 }
 
+// Queued is [Effects] that take turns with others of this process, because sent
+// together they would conflict. The guard waits for the turn before each try at
+// Commit, so that the wait does not count against the try.
+type Queued interface {
+	Effects
+
+	// AwaitTurn returns when the effects may be sent, or ctx has ended. The guard
+	// calls done when the try is over.
+	AwaitTurn(ctx context.Context) (done func())
+}
+
 // Committer is a store that can commit [Effects].
 type Committer interface {
 	Store

@@ -77,6 +77,10 @@ type Reply struct {
 func (r Reply) Retryable() bool { return r.Err != nil && !IsPermanent(r.Err) }
 
 var (
+	// ErrThrottled is wrapped by the error for a request that the database turned
+	// away for want of capacity, and so did not apply.
+	ErrThrottled = errors.New("throttled")
+
 	// ErrUnreadable is wrapped by the error for a record that is corrupt or in a
 	// newer format. Such a record is never reported as absent.
 	ErrUnreadable = errors.New("stored record is unreadable")
