@@ -1,29 +1,41 @@
-STACK := localstack/stack.sh
+STACK := $(CURDIR)/localstack/stack.sh
 
-.PHONY: test demo crash bench sim lint
+# Every folder that has a go.mod, the root first.
+MODULES := $(sort $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path './.*' -not -path '*/testdata/*' -not -path '*/node_modules/*')))
 
-# Every test, with the race detector, on the local stack.
+.PHONY: test demo crash bench sim lint tidy
+
+# Every test, with the race detector, on the local stack. The small modules run beside the root.
 test:
-	$(STACK) run go test -race -count=1 ./...
+	printf '%s\n' $(MODULES) | "$(STACK)" run xargs -P 2 -I {} go test -C {} -race -count=1 ./...
 
 # 200 orders, with duplicates and a poison message, through the example's real binary.
 demo:
-	$(STACK) run go test ./localstack -count=1 -v -run '^TestDemo$$'
+	"$(STACK)" run go test ./localstack -count=1 -v -run '^TestDemo$$'
 
-# 2,000 orders while the function's processes are killed with SIGKILL, on DynamoDB and on PostgreSQL.
+# 2,000 orders while the function's processes are killed with SIGKILL, in every package that has such a test.
 crash:
-	$(STACK) run go test -p 1 ./localstack ./pgstore -count=1 -v -run '^TestSIGKILL' -timeout 30m -full
+	grep -rl --include '*_test.go' '^func TestSIGKILL' . | sed 's|/[^/]*$$||' | sort -u | \
+		"$(STACK)" run xargs -I {} go test -C {} -count=1 -v -run '^TestSIGKILL' -timeout 30m -full
 
 bench:
-	$(STACK) run go run ./bench
+	"$(STACK)" run go run ./bench
 
 # A million seeded runs of the protocol under injected faults.
 sim:
 	go test ./internal/sim -run TestSimulation -timeout 0 -seeds 1000000
 
 lint:
-	go vet ./...
-	$(STACK) tool golangci-lint run --allow-serial-runners ./...
-	$(STACK) tool cfn-lint template.yaml
-	$(STACK) tool actionlint
-	$(STACK) tool shellcheck $(STACK) .ci/run
+	set -e; for module in $(MODULES); do \
+		echo "lint $$module"; \
+		go mod tidy -C $$module -diff; \
+		go vet -C $$module ./...; \
+		(cd $$module && "$(STACK)" tool golangci-lint run --allow-serial-runners ./...); \
+	done
+	"$(STACK)" tool cfn-lint template.yaml
+	"$(STACK)" tool actionlint
+	"$(STACK)" tool shellcheck "$(STACK)" .ci/run
+
+# A change to the root's requirements changes every other module's too.
+tidy:
+	set -e; for module in $(MODULES); do go mod tidy -C $$module; done

@@ -11,9 +11,11 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 )
+
+// Module is the path of the root module.
+const Module = "github.com/lambdaidem/toolkit"
 
 // TB is the part of testing.TB that the rig uses, so that a benchmark program can use it too.
 type TB interface {
@@ -75,14 +77,14 @@ func FreeAddr(t TB) string {
 	return l.Addr().String()
 }
 
-// Root returns the folder that holds go.mod.
+// Root returns the folder of the root module, from whichever of the project's modules it is called.
 func Root(t TB) string {
 	t.Helper()
-	out, err := exec.CommandContext(t.Context(), "go", "env", "GOMOD").Output()
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-m", "-f", "{{.Dir}}", Module).Output()
 	if err != nil {
-		t.Fatalf("find the module: %v", err)
+		t.Fatalf("find the root module: %v", err)
 	}
-	return filepath.Dir(strings.TrimSpace(string(out)))
+	return strings.TrimSpace(string(out))
 }
 
 // Must stops the test if err is not nil.

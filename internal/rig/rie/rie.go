@@ -28,12 +28,12 @@ type Config struct {
 	Timeout time.Duration // in whole seconds; default 30
 }
 
-// Build compiles a main package, named by its folder under the module's root, and returns the binary's path.
+// Build compiles a main package of any module, named by its folder under [rig.Root], and returns the binary's path.
 func Build(t rig.TB, dir string) string {
 	t.Helper()
 	binary := filepath.Join(t.TempDir(), "bootstrap")
-	cmd := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-s", "-o", binary, "./"+filepath.Clean(dir))
-	cmd.Dir = rig.Root(t)
+	cmd := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-s", "-o", binary)
+	cmd.Dir = filepath.Join(rig.Root(t), dir)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("build %s: %v\n%s", dir, err, out)
 	}
