@@ -7,7 +7,7 @@ services:
     ports:
       - 127.0.0.1:${LOCALSTACK_PORT-4566}:4566
     environment:
-      SERVICES: dynamodb,sns,sqs
+      SERVICES: dynamodb,iam,lambda,sns,sqs
       EAGER_SERVICE_LOADING: "1"
       DYNAMODB_IN_MEMORY: "1"
       DISABLE_EVENTS: "1"

@@ -17,9 +17,11 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          fetch-depth: 0 # a test builds the last release from the history
       - uses: actions/setup-go@v6
         with:
-          go-version-file: go.mod
+          go-version: ~1.26.6 # the pinned Lambda emulator needs more than go.mod does
+          cache-dependency-path: "**/go.sum"
       # For the linters, and for the server programs that the restart tests start themselves.
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run

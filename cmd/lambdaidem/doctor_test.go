@@ -8,6 +8,7 @@ import (
 	"encoding/xml"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"os/exec"
@@ -94,10 +95,14 @@ func role(t *testing.T) string {
 	response, err := http.DefaultClient.Do(request)
 	rig.Must(t, err)
 	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	rig.Must(t, err)
 	var created struct {
 		ARN string `xml:"CreateRoleResult>Role>Arn"`
 	}
-	rig.Must(t, xml.NewDecoder(response.Body).Decode(&created))
+	if err := xml.Unmarshal(body, &created); err != nil || response.StatusCode != http.StatusOK || created.ARN == "" {
+		t.Fatalf("the stack made no role (on LocalStack, SERVICES needs iam and lambda): %s: %s", response.Status, body)
+	}
 	return created.ARN
 }
 
