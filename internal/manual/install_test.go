@@ -18,7 +18,7 @@ import (
 	"github.com/lambdaidem/toolkit/internal/rig/rie"
 )
 
-const modulePath = "github.com/lambdaidem/toolkit"
+const commit = "git init -q; git add -A; git -c user.name=test -c user.email=test@example.com commit -qm all"
 
 func shell(t *testing.T, dir, script string, env ...string) string {
 	t.Helper()
@@ -46,13 +46,22 @@ func snapshot(t *testing.T) string {
 	return dir
 }
 
-// installsAndRuns makes a new module of the README's example, runs the script
-// that installs the library and the command, and then uses both.
-func installsAndRuns(t *testing.T, table, script string, env ...string) {
-	app, bin := t.TempDir(), t.TempDir()
-	write(t, filepath.Join(app, "main.go"), read(t, "examples/minimal/main.go"))
-	shell(t, app, "go mod init example.com/app\n"+script+"\ngo install .", append(env, "GOBIN="+bin, "GOWORK=off")...)
+// install makes a new module of one of the project's programs and runs the script that installs
+// the library. Then, as a user's CI would, it builds a fresh clone of that module with the
+// original gone. It returns the folder that holds the program, app, and whatever the script put in GOBIN.
+func install(t *testing.T, program, script string, env ...string) (bin string) {
+	app, clone, bin := t.TempDir(), t.TempDir(), t.TempDir()
+	env = append(env, "GOBIN="+bin, "GOWORK=off")
+	write(t, filepath.Join(app, "main.go"), read(t, program))
+	shell(t, app, "go mod init example.com/app\n"+script+"\n"+commit, env...)
+	shell(t, clone, `git clone -q "$APP" .; rm -rf "$APP"; go install .`, append(env, "APP="+app)...)
+	return bin
+}
 
+// installsTheCore installs the README's example and the command, and then uses both.
+func installsTheCore(t *testing.T, script string, env ...string) {
+	table := rig.Table(t)
+	bin := install(t, "examples/minimal/main.go", script, env...)
 	function := rie.Start(t, rie.Config{Binary: filepath.Join(bin, "app"), Env: append(rig.Environ(t), "IDEMPOTENCY_TABLE="+table)})
 	for _, id := range []string{"first", "duplicate"} {
 		event := events.SQSEvent{Records: []events.SQSMessage{{MessageId: id, Body: `{"id":"o-1","sku":"mug"}`}}}
@@ -66,41 +75,71 @@ func installsAndRuns(t *testing.T, table, script string, env ...string) {
 	}
 }
 
+// installsPgstore installs a function that uses pgstore, and returns Go's account of the modules in it.
+func installsPgstore(t *testing.T, script string, env ...string) string {
+	return unspaced(shell(t, install(t, "pgstore/testdata/consumer/main.go", script, env...), "go version -m app"))
+}
+
 func TestInstallFromAGitURLAsTheReadmeSays(t *testing.T) {
-	table, repo := rig.Table(t), snapshot(t)
-	shell(t, repo, "git init -q; git add -A; git -c user.name=test -c user.email=test@example.com commit -qm snapshot")
+	repo := snapshot(t)
+	shell(t, repo, commit)
 	scripts := blocks(read(t, "README.md"), "sh")
 	at := slices.IndexFunc(scripts, func(s string) bool { return strings.HasPrefix(s, "git clone") })
 	if at < 0 {
 		t.Fatal("the README has no install steps")
 	}
-	installsAndRuns(t, table, scripts[at], "REPO=file://"+repo)
+	script, env := scripts[at], "REPO=file://"+repo
+
+	t.Run("core", func(t *testing.T) { installsTheCore(t, script, env) })
+	t.Run("pgstore", func(t *testing.T) {
+		built := installsPgstore(t, script, env)
+		for _, folder := range []string{"./third_party/lambdaidem", "./third_party/lambdaidem/pgstore"} {
+			if !strings.Contains(built, "=> "+folder+" ") {
+				t.Errorf("the function was not built from %s: %s", folder, built)
+			}
+		}
+	})
+}
+
+// publish puts a module of the source, "" or "/pgstore", in a proxy's folder.
+func publish(t *testing.T, proxy, source, folder, version string) {
+	path, dir := rig.Module+folder, source+folder
+	var archive bytes.Buffer
+	rig.Must(t, zip.CreateFromDir(&archive, module.Version{Path: path, Version: version}, dir))
+	for name, content := range map[string]string{
+		version + ".zip": archive.String(), version + ".mod": read(t, folder+"/go.mod"), version + ".info": `{"Version":"` + version + `"}`, "list": version,
+	} {
+		write(t, filepath.Join(proxy, path, "@v", name), content)
+	}
+	// This leaves in the module cache all that the module and its dependencies' tests import.
+	shell(t, dir, "go mod tidy; go mod download")
+	cache := shell(t, dir, "go env GOMODCACHE")
+	t.Cleanup(func() {
+		clean := exec.Command("sh", "-c", `chmod -R u+w "$1"; rm -rf "$1" "$2".*`, "sh",
+			filepath.Join(cache, path+"@"+version), filepath.Join(cache, "cache/download", path, "@v", version))
+		rig.Must(t, clean.Run())
+	})
 }
 
 func TestInstallFromAModuleZip(t *testing.T) {
-	table, proxy := rig.Table(t), t.TempDir()
+	source, proxy := snapshot(t), t.TempDir()
 	// The module cache never reads a version twice, so each run has its own.
 	version := "v0.0.0-test" + strings.ToLower(rand.Text())
-	var archive bytes.Buffer
-	rig.Must(t, zip.CreateFromDir(&archive, module.Version{Path: modulePath, Version: version}, snapshot(t)))
-	for name, content := range map[string]string{
-		version + ".zip": archive.String(), version + ".mod": read(t, "go.mod"), version + ".info": `{"Version":"` + version + `"}`, "list": version,
-	} {
-		write(t, filepath.Join(proxy, modulePath, "@v", name), content)
-	}
-	cache := shell(t, "", "go env GOMODCACHE")
-	t.Cleanup(func() {
-		clean := exec.Command("sh", "-c", `chmod -R u+w "$1"; rm -rf "$1" "$2".*`, "sh",
-			filepath.Join(cache, modulePath+"@"+version), filepath.Join(cache, "cache/download", modulePath, "@v", version))
-		rig.Must(t, clean.Run())
+	publish(t, proxy, source, "", version)
+	publish(t, proxy, source, "/pgstore", version)
+	// No one else is asked for these modules: all others come from the cache.
+	env := []string{"GOSUMDB=off", "GOPROXY=file://" + proxy + ",file://" + shell(t, "", "go env GOMODCACHE") + "/cache/download"}
+	at := func(folder string) string { return " " + rig.Module + folder + "@" + version }
+
+	t.Run("core", func(t *testing.T) {
+		installsTheCore(t, "go get"+at("")+"; go mod tidy; go install"+at("/cmd/lambdaidem"), env...)
 	})
-	// Only the module itself is asked for by name, and only of the proxy made here.
-	// The command then needs no network: its go.sum has vouched for all it uses.
-	installsAndRuns(t, table, `
-		GOPROXY="$LOCAL" go mod download `+modulePath+`@`+version+`
-		go mod edit -require `+modulePath+`@`+version+`
-		go mod tidy
-		go mod download -C "$(go list -m -f '{{.Dir}}' `+modulePath+`)"
-		GOSUMDB=off GOPROXY="$LOCAL,file://$(go env GOMODCACHE)/cache/download" go install `+modulePath+`/cmd/lambdaidem@`+version,
-		"LOCAL=file://"+proxy, "GONOSUMDB="+modulePath)
+	t.Run("pgstore", func(t *testing.T) {
+		built := installsPgstore(t, "go get"+at("")+at("/pgstore")+"; go mod tidy", env...)
+		for _, path := range []string{rig.Module, rig.Module + "/pgstore"} {
+			if !strings.Contains(built, path+" "+version) {
+				t.Errorf("the function was not built from %s at %s: %s", path, version, built)
+			}
+		}
+	})
 }
