@@ -3,20 +3,22 @@ STACK := $(CURDIR)/localstack/stack.sh
 # Every folder that has a go.mod, the root first.
 MODULES := $(sort $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path './.*' -not -path '*/testdata/*' -not -path '*/node_modules/*')))
 
+# Every package that has a SIGKILL test.
+KILLED = $(sort $(dir $(shell grep -rl --include '*_test.go' '^func TestSIGKILL' .)))
+
 .PHONY: test demo crash bench sim lint tidy
 
 # Every test, with the race detector, on the local stack. The small modules run beside the root.
 test:
-	printf '%s\n' $(MODULES) | "$(STACK)" run xargs -P 2 -I {} go test -C {} -race -count=1 ./...
+	"$(STACK)" run sh -c 'printf "%s\n" $(MODULES) | xargs -P 2 -I {} go test -C {} -race -count=1 ./...'
 
 # 200 orders, with duplicates and a poison message, through the example's real binary.
 demo:
 	"$(STACK)" run go test ./localstack -count=1 -v -run '^TestDemo$$'
 
-# 2,000 orders while the function's processes are killed with SIGKILL, in every package that has such a test.
+# 2,000 orders while the function's processes are killed with SIGKILL, on DynamoDB and on PostgreSQL.
 crash:
-	grep -rl --include '*_test.go' '^func TestSIGKILL' . | sed 's|/[^/]*$$||' | sort -u | \
-		"$(STACK)" run xargs -I {} go test -C {} -count=1 -v -run '^TestSIGKILL' -timeout 30m -full
+	"$(STACK)" run sh -ec 'for package in $(KILLED); do go test -C $$package -count=1 -v -run ^TestSIGKILL -timeout 30m -full; done'
 
 bench:
 	"$(STACK)" run go run ./bench
