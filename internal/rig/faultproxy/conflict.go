@@ -8,7 +8,7 @@ import (
 )
 
 // HoldTransactions keeps each later transaction open for d before it is applied. Meanwhile, as on
-// AWS, another transaction on any of its items is cancelled and a PutItem is refused, and each shows
+// AWS, another transaction on any of its items is cancelled and a plain write is refused, and each shows
 // in Requests with the fault CancelledByConflict or WriteConflict. An item is known by its table and
 // its string attribute "id". PartiQL statements are not checked.
 func (p *Proxy) HoldTransactions(d time.Duration) {
@@ -17,8 +17,11 @@ func (p *Proxy) HoldTransactions(d time.Duration) {
 	p.hold = d
 }
 
-// pass forwards a request unless it meets an open transaction.
+// pass forwards a request unless it is throttled or meets an open transaction.
 func (p *Proxy) pass(r Request) reply {
+	if refusal, throttled := p.throttle(r); throttled {
+		return refusal
+	}
 	p.mu.Lock()
 	hold := p.hold
 	p.mu.Unlock()
@@ -46,7 +49,7 @@ func (p *Proxy) lock(r Request, items []string) (refusal reply, ok bool) {
 		}
 	}
 	switch conflict := slices.Contains(codes, "TransactionConflict"); {
-	case conflict && r.Op == "PutItem":
+	case conflict && r.Op != "TransactWriteItems":
 		p.requests[r.N].Fault = WriteConflict
 		return writeConflict, false
 	case conflict:
@@ -68,17 +71,24 @@ func (p *Proxy) unlock(items []string) {
 	}
 }
 
-// itemsOf names the items that a PutItem or a transaction writes.
+// itemsOf names the items that a plain write or a transaction writes.
 func itemsOf(r Request) (items []string) {
-	var writes []gjson.Result
-	switch r.Op {
-	case "PutItem":
-		writes = append(writes, gjson.ParseBytes(r.body))
-	case "TransactWriteItems":
-		writes = gjson.GetBytes(r.body, "TransactItems.#.*").Array()
-	}
-	for _, w := range writes {
-		items = append(items, w.Get("TableName").Str+"/"+w.Get("Key.id.S").Str+w.Get("Item.id.S").Str)
+	for _, w := range writesOf(r) {
+		items = append(items, w.Get("TableName").Str+"/"+idOf(w))
 	}
 	return items
+}
+
+func writesOf(r Request) []gjson.Result {
+	switch r.Op {
+	case "PutItem", "UpdateItem":
+		return []gjson.Result{gjson.ParseBytes(r.body)}
+	case "TransactWriteItems":
+		return gjson.GetBytes(r.body, "TransactItems.#.*").Array()
+	}
+	return nil
+}
+
+func idOf(single gjson.Result) string {
+	return single.Get("Key.id.S").Str + single.Get("Item.id.S").Str
 }

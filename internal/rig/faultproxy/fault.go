@@ -75,8 +75,9 @@ func exception(status int, name string) reply {
 const errorPrefix = "com.amazonaws.dynamodb.v20120810#"
 
 var (
-	serverError   = exception(http.StatusInternalServerError, "InternalServerError")
-	writeConflict = exception(http.StatusBadRequest, "TransactionConflictException")
+	serverError      = exception(http.StatusInternalServerError, "InternalServerError")
+	throttledRequest = exception(http.StatusBadRequest, "ProvisionedThroughputExceededException")
+	writeConflict    = exception(http.StatusBadRequest, "TransactionConflictException")
 )
 
 // write promises the whole body, and sends its first n bytes.
@@ -93,7 +94,7 @@ func (p *Proxy) answer(r Request) reply {
 	case Hang, Reset, Late:
 		return reply{}
 	case Throttle:
-		return exception(http.StatusBadRequest, "ProvisionedThroughputExceededException")
+		return throttledRequest
 	case ServerError:
 		return serverError
 	case ServerErrorApplied:
@@ -108,11 +109,11 @@ func (p *Proxy) answer(r Request) reply {
 		codes[len(codes)-1] = map[Fault]string{CancelledByConflict: "TransactionConflict", CancelledByThrottle: "ThrottlingError"}[r.Fault]
 		return cancelled(codes)
 	case StatementThrottled:
-		return p.failStatements(r, "ThrottlingError", false)
+		return p.failStatements(r, "ThrottlingError", false, everyOther)
 	case StatementConflict:
-		return p.failStatements(r, "TransactionConflict", false)
+		return p.failStatements(r, "TransactionConflict", false, everyOther)
 	case StatementErrorApplied:
-		return p.failStatements(r, "InternalServerError", true)
+		return p.failStatements(r, "InternalServerError", true, everyOther)
 	case SomeUnprocessed, AllUnprocessed:
 		return p.leaveUnprocessed(r)
 	}
@@ -132,11 +133,13 @@ func cancelled(codes []string) reply {
 
 func raw(r gjson.Result) json.RawMessage { return json.RawMessage(r.Raw) }
 
-func (p *Proxy) failStatements(r Request, code string, applied bool) reply {
+func everyOther(i int) bool { return i%2 == 0 }
+
+func (p *Proxy) failStatements(r Request, code string, applied bool, struck func(int) bool) reply {
 	statements := gjson.GetBytes(r.body, "Statements").Array()
 	var kept []json.RawMessage
 	for i, s := range statements {
-		if applied || i%2 == 1 {
+		if applied || !struck(i) {
 			kept = append(kept, raw(s))
 		}
 	}
@@ -150,13 +153,11 @@ func (p *Proxy) failStatements(r Request, code string, applied bool) reply {
 	}
 	responses := make([]any, len(statements))
 	for i := range responses {
-		switch {
-		case i%2 == 0:
+		if applied || !struck(i) {
+			responses[i], answers = raw(answers[0]), answers[1:]
+		}
+		if struck(i) {
 			responses[i] = object{"Error": object{"Code": code, "Message": "injected by faultproxy"}}
-		case applied:
-			responses[i] = raw(answers[i])
-		default:
-			responses[i] = raw(answers[i/2])
 		}
 	}
 	return replyOf(http.StatusOK, object{"Responses": responses})

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/tidwall/gjson"
 
 	"github.com/lambdaidem/toolkit/internal/rig"
 )
@@ -26,6 +27,7 @@ import (
 type Request struct {
 	N     int    // its place in the order of arrival, from 0
 	Op    string // such as "PutItem"
+	ID    string // the "id" of the item, if the request is about just one
 	Fault Fault  // what was done to it; not yet set when a Plan sees it
 
 	body   []byte
@@ -52,6 +54,8 @@ type Proxy struct {
 	late     []Request
 	hold     time.Duration   // how long a transaction stays open
 	locked   map[string]bool // the items of open transactions
+	capacity bucket
+	hotKey   string
 }
 
 // Start runs a proxy to the stack's DynamoDB until the test ends. A nil plan passes everything on.
@@ -116,15 +120,16 @@ func (p *Proxy) DeliverLate() {
 
 func (p *Proxy) admit(header http.Header, body []byte) Request {
 	_, op, _ := strings.Cut(header.Get("X-Amz-Target"), ".")
+	id := idOf(gjson.ParseBytes(body))
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	r := Request{N: len(p.requests), Op: op, body: body, header: header}
+	r := Request{N: len(p.requests), Op: op, ID: id, body: body, header: header}
 	if p.plan != nil {
 		if f := p.plan(r); f.Fits(op) {
 			r.Fault = f
 		}
 	}
-	p.requests = append(p.requests, Request{N: r.N, Op: op, Fault: r.Fault})
+	p.requests = append(p.requests, Request{N: r.N, Op: op, ID: id, Fault: r.Fault})
 	if r.Fault == Late {
 		p.late = append(p.late, r)
 	}

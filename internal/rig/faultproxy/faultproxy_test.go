@@ -2,6 +2,7 @@ package faultproxy_test
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -45,5 +46,46 @@ func TestEachFaultFailsAWriteAndAppliesItOnlyIfItSaysSo(t *testing.T) {
 				t.Errorf("after DeliverLate, applied = %v", got)
 			}
 		})
+	}
+}
+
+func TestACapacityThrottlesStatementByStatementAndThenWholeWrites(t *testing.T) {
+	table, proxy := rig.Table(t), faultproxy.Start(t, nil)
+	db := rig.DynamoDB(t, proxy.Route, func(o *dynamodb.Options) { o.Retryer = aws.NopRetryer{} })
+	insert := func(ids ...string) (applied []string) {
+		var in dynamodb.BatchExecuteStatementInput
+		for _, id := range ids {
+			in.Statements = append(in.Statements, types.BatchStatementRequest{
+				Statement: aws.String(`INSERT INTO "` + table + `" VALUE {'id':?}`), Parameters: []types.AttributeValue{key(id)["id"]},
+			})
+		}
+		out, err := db.BatchExecuteStatement(t.Context(), &in)
+		rig.Must(t, err)
+		for i, response := range out.Responses {
+			if response.Error == nil {
+				applied = append(applied, ids[i])
+			}
+		}
+		return applied
+	}
+	putLarge := func(id string) error {
+		item := key(id)
+		item["data"] = &types.AttributeValueMemberB{Value: make([]byte, 300<<10)}
+		_, err := db.PutItem(t.Context(), &dynamodb.PutItemInput{TableName: &table, Item: item})
+		return err
+	}
+
+	proxy.ThrottleKey("hot")
+	if applied := insert("a", "hot", "b"); !slices.Equal(applied, []string{"a", "b"}) || putLarge("hot") == nil {
+		t.Errorf("applied %v, want every write but those of the throttled key", applied)
+	}
+	proxy.LimitWrites(2)
+	if applied := insert("c", "d", "e", "f"); !slices.Equal(applied, []string{"c", "d"}) {
+		t.Errorf("applied %v, want the two that there is capacity for", applied)
+	}
+	proxy.LimitWrites(2)
+	rig.Must(t, putLarge("g"))
+	if _, ok := errors.AsType[*types.ProvisionedThroughputExceededException](putLarge("h")); !ok {
+		t.Error("a table that is 300 units in debt took another write")
 	}
 }
