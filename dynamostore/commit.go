@@ -24,31 +24,36 @@ func (s *Store) Commit(ctx context.Context, w store.Write, e store.Effects) stor
 	}
 	p, items := s.pack(&w), staged.Items(w.Record.Answer)
 	if len(items) == 0 {
-		return s.putOne(ctx, p)
+		return s.write(ctx, p, nil, s.putItem)
 	}
-	if err := s.spread(ctx, p); err != nil {
-		return store.Reply{Err: err}
+	if staged.queue == nil { // staged through a wrapper, so AwaitTurn knew of no queue
+		defer s.items.enter(ctx, items)()
 	}
-	writes := []types.TransactWriteItem{{Put: s.fencedPut(p)}}
+	return s.write(ctx, p, nil, func(ctx context.Context, record *types.Put) error { return s.transact(ctx, record, items) })
+}
+
+func (s *Store) transact(ctx context.Context, record *types.Put, items []StagedItem) error {
+	writes := []types.TransactWriteItem{{Put: record}}
 	for _, it := range items {
 		writes = append(writes, it.Write)
 	}
-	defer s.items.enter(ctx, items)()
 	_, err := s.client.TransactWriteItems(ctx, &dynamodb.TransactWriteItemsInput{TransactItems: writes}, s.oneTry)
 	if err == nil {
-		return store.Reply{Applied: true}
+		return nil
 	}
 	cancelled, ok := errors.AsType[*types.TransactionCanceledException](err)
 	if !ok || len(cancelled.CancellationReasons) != len(writes) {
-		return store.Reply{Err: explainCommit(err, items)}
+		return explainCommit(err, items)
 	}
 	// The record comes first: after a lost reply it holds our own completion, and
 	// the items' conditions fail only because they have already been applied.
-	own := cancelled.CancellationReasons[0]
-	if aws.ToString(own.Code) == "ConditionalCheckFailed" {
-		return s.getOne(ctx, w.Record.ID, own.Item)
+	if own := cancelled.CancellationReasons[0]; aws.ToString(own.Code) == "ConditionalCheckFailed" {
+		return &types.ConditionalCheckFailedException{Item: own.Item}
 	}
-	return store.Reply{Err: whyCancelled(cancelled, items)}
+	if slices.ContainsFunc(cancelled.CancellationReasons, func(r types.CancellationReason) bool { return isThrottle(aws.ToString(r.Code)) }) {
+		return fmt.Errorf("dynamostore: %w: %w", store.ErrThrottled, cancelled)
+	}
+	return whyCancelled(cancelled, items)
 }
 
 // whyCancelled trusts a failed condition only if nothing else was amiss: what
@@ -88,6 +93,8 @@ func explainCommit(err error, items []StagedItem) error {
 	}
 	var fix string
 	switch code := errorCode(err); {
+	case namesKMS(err):
+		return passing(err)
 	case code == "ResourceNotFoundException":
 		fix = "the table of a staged item does not exist: check its name"
 	case code == "AccessDeniedException":
@@ -96,7 +103,7 @@ func explainCommit(err error, items []StagedItem) error {
 	case code == "ValidationException" || errors.As(err, new(smithy.InvalidParamsError)):
 		fix = "the staged items are not valid: check that none is staged twice and that all fit in 4 MB"
 	default:
-		return fmt.Errorf("dynamostore: %w", err)
+		return passing(err)
 	}
 	return store.Permanent(fmt.Errorf("dynamostore: %s (staged on %q): %w", fix, tables, err))
 }

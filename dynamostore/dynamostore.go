@@ -12,10 +12,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lambdaidem/toolkit/lambdaidem/store"
@@ -55,7 +56,9 @@ type Store struct {
 
 	oneTry         func(*dynamodb.Options) // for every request
 	insert, update string                  // the PartiQL statements
-	noPartiQL      atomic.Bool
+	unbatched      atomic.Int64            // how many more batches go without PartiQL
+	warned         sync.Once               // that they do
+	sent           *lru.Cache[sentPart, struct{}]
 	items          itemQueue
 }
 
@@ -76,15 +79,14 @@ func New(client Client, table string, o *Options) *Store {
 		panic("dynamostore.New: it needs a client and a table name; is the table's environment variable set?")
 	}
 	named := map[string]bool{}
-	for _, name := range append(s.valueNames(), s.options.PartitionKey, s.options.SortKey) {
+	for _, name := range append(s.valueNames(), attrPart, attrTrail, s.options.PartitionKey, s.options.SortKey) {
 		if named[name] {
 			panic("dynamostore.New: Options gives two attributes the name " + name)
 		}
 		named[name] = true
 	}
 	s.insert, s.update = s.statements()
-	// PartiQL takes no ARN, and the bare name might mean another account's table.
-	s.noPartiQL.Store(strings.HasPrefix(table, "arn:"))
+	s.sent, _ = lru.New[sentPart, struct{}](partsRemembered) // only a size below 1 fails
 	return s
 }
 
@@ -105,21 +107,21 @@ func parallel[T any](items []T, do func(T)) {
 	_ = g.Wait() // do has no error to give
 }
 
-// oneByOne settles what a batch request left. If that failed as a whole, one item
-// goes first, and its failure stands for all: a table that is throttled or down
-// must not get many requests in place of one.
-func oneByOne(unsettled []int, batchFailed bool, replies []store.Reply, do func(int) store.Reply) {
-	if batchFailed {
-		first := do(unsettled[0])
-		if first.Err != nil && !errors.Is(first.Err, store.ErrUnreadable) {
-			for _, i := range unsettled {
-				replies[i] = first
-			}
-			return
-		}
-		replies[unsettled[0]], unsettled = first, unsettled[1:]
+// oneByOne settles what a batch request could not. One item goes first, and its
+// failure stands for all.
+func oneByOne(unsettled []int, replies []store.Reply, do func(int) store.Reply) {
+	if len(unsettled) == 0 {
+		return
 	}
-	parallel(unsettled, func(i int) { replies[i] = do(i) })
+	first := do(unsettled[0])
+	replies[unsettled[0]] = first
+	parallel(unsettled[1:], func(i int) {
+		if first.Err != nil && !errors.Is(first.Err, store.ErrUnreadable) {
+			replies[i] = first
+		} else {
+			replies[i] = do(i)
+		}
+	})
 }
 
 func indexes(n int) []int {

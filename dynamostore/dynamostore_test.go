@@ -35,6 +35,7 @@ import (
 type meter struct {
 	next   aws.HTTPClient
 	denied func(operation string) bool
+	denial string // the reply to what is denied, if not IAM's
 
 	mu     sync.Mutex
 	counts map[string]int
@@ -51,7 +52,7 @@ func (m *meter) Do(r *http.Request) (*http.Response, error) {
 	m.counts[operation]++
 	m.mu.Unlock()
 	if m.denied != nil && m.denied(operation) {
-		body := `{"__type":"com.amazon.coral.service#AccessDeniedException","Message":"not authorized"}`
+		body := cmp.Or(m.denial, `{"__type":"com.amazon.coral.service#AccessDeniedException","Message":"not authorized"}`)
 		return &http.Response{StatusCode: http.StatusBadRequest, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(body))}, nil
 	}
 	return m.next.Do(r)
@@ -179,7 +180,7 @@ func TestOddAttributeNamesStayNamesInPartiQL(t *testing.T) {
 	requests.want(t, map[string]int{"BatchExecuteStatement": 1, "PutItem": 3})
 }
 
-func TestARoleWithoutPartiQLIsWarnedOnceAndAskedOnce(t *testing.T) {
+func TestARoleWithoutPartiQLIsWarnedOnceAndNotAskedForEachBatch(t *testing.T) {
 	client, requests := metered(t, func(op string) bool { return op == "BatchExecuteStatement" })
 	var log bytes.Buffer
 	s := dynamostore.New(client, rig.Table(t), &dynamostore.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -82,4 +83,22 @@ func TestInstancesStagingToOneItemAllGetThrough(t *testing.T) {
 	if stageToOneItem(t, 2, 10, 50) == 0 {
 		t.Error("no two transactions met")
 	}
+}
+
+// A first try has a second. Here the last worker's turn comes after more than that.
+func TestTheWaitForATurnDoesNotCountAgainstATry(t *testing.T) {
+	c := newWireTable(t).newCase(t, nil)
+	c.proxy.HoldTransactions(12 * time.Millisecond)
+	// Outside Lambda a commit may outlast the deadline, so a busy machine changes nothing.
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+	defer cancel()
+	var started atomic.Int64
+	_, err := lambdaidem.SQS(c.faulty, func(ctx context.Context, _ events.SQSMessage) error {
+		started.Add(1)
+		return dynamostore.Stage(ctx, c.increment(nil))
+	}, &lambdaidem.SQSOptions{Concurrency: 100, ReportBatchItemFailures: true})(ctx, events.SQSEvent{Records: wireBatch(0, 100)})
+	if conflicts := c.count(faultproxy.CancelledByConflict); err != nil || conflicts > 0 || started.Load() == 0 {
+		t.Errorf("%d workers met %d conflicts, and the error is %v", started.Load(), conflicts, err)
+	}
+	c.wantCounter(int(started.Load()))
 }

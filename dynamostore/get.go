@@ -2,6 +2,8 @@ package dynamostore
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -13,31 +15,49 @@ import (
 
 const maxBatchGet = 100
 
-// Get implements [store.Store] with consistent reads: a BatchGetItem for each
-// 100 IDs, and a GetItem for each that is left unsettled.
+var errUnprocessed = fmt.Errorf("dynamostore: %w: BatchGetItem left the key unprocessed", store.ErrThrottled)
+
+// Get implements [store.Store] with consistent reads, 100 IDs to a request.
 func (s *Store) Get(ctx context.Context, ids []string) []store.Reply {
+	return s.read(ctx, ids, func(i int, it item) store.Reply { return s.open(ctx, ids[i], it) })
+}
+
+// read fetches items, and has use make each one's reply. An absent item is nil.
+func (s *Store) read(ctx context.Context, ids []string, use func(int, item) store.Reply) []store.Reply {
 	replies := make([]store.Reply, len(ids))
-	parallel(slices.Collect(slices.Chunk(indexes(len(ids)), maxBatchGet)), func(chunk []int) {
-		items := s.batchGet(ctx, ids[chunk[0]:][:len(chunk)])
-		var slow []int
-		for _, i := range chunk {
-			if it, settled := items[ids[i]]; !settled || isSpread(it) {
-				slow = append(slow, i)
-			} else {
-				replies[i] = s.open(ctx, ids[i], it)
-			}
+	one := func(i int) store.Reply {
+		it, err := s.getItem(ctx, ids[i])
+		if err != nil {
+			return store.Reply{Err: err}
 		}
-		oneByOne(slow, items == nil, replies, func(i int) store.Reply { return s.getOne(ctx, ids[i], items[ids[i]]) })
+		return use(i, it)
+	}
+	parallel(slices.Collect(slices.Chunk(indexes(len(ids)), maxBatchGet)), func(chunk []int) {
+		if len(chunk) == 1 {
+			replies[chunk[0]] = one(chunk[0])
+			return
+		}
+		items, err := s.batchGet(ctx, ids[chunk[0]:][:len(chunk)])
+		if trySingly(err) {
+			oneByOne(chunk, replies, one)
+			return
+		}
+		parallel(chunk, func(i int) {
+			switch it, processed := items[ids[i]]; {
+			case err != nil:
+				replies[i].Err = s.explain("BatchGetItem", err)
+			case !processed:
+				replies[i].Err = errUnprocessed
+			default:
+				replies[i] = use(i, it)
+			}
+		})
 	})
 	return replies
 }
 
-// batchGet returns the IDs that it could settle, with a nil item for an absent
-// one; or nil if it has no answer at all.
-func (s *Store) batchGet(ctx context.Context, ids []string) map[string]item {
-	if len(ids) == 1 {
-		return nil
-	}
+// batchGet returns the IDs that were processed, with a nil item for an absent one.
+func (s *Store) batchGet(ctx context.Context, ids []string) (map[string]item, error) {
 	keys, items := make([]item, len(ids)), make(map[string]item, len(ids))
 	for i, id := range ids {
 		keys[i], items[id] = s.key(id), nil
@@ -45,8 +65,11 @@ func (s *Store) batchGet(ctx context.Context, ids []string) map[string]item {
 	out, err := s.client.BatchGetItem(ctx, &dynamodb.BatchGetItemInput{
 		RequestItems: map[string]types.KeysAndAttributes{s.table: {Keys: keys, ConsistentRead: aws.Bool(true)}},
 	}, s.oneTry)
-	if err != nil || len(out.Responses) == 0 {
-		return nil
+	if err != nil {
+		return nil, err
+	}
+	if len(out.Responses)+len(out.UnprocessedKeys) == 0 {
+		return nil, errors.New("BatchGetItem gave no answer for the table")
 	}
 	// Ranging spares us from knowing whether a table given by ARN is answered by name.
 	for _, found := range out.Responses {
@@ -59,18 +82,7 @@ func (s *Store) batchGet(ctx context.Context, ids []string) map[string]item {
 			delete(items, textOf(key[s.options.PartitionKey]))
 		}
 	}
-	return items
-}
-
-// getOne reads one record, whose item may be known already.
-func (s *Store) getOne(ctx context.Context, id string, known item) store.Reply {
-	if len(known) == 0 {
-		var err error
-		if known, err = s.getItem(ctx, id); err != nil {
-			return store.Reply{Err: err}
-		}
-	}
-	return s.open(ctx, id, known)
+	return items, nil
 }
 
 func (s *Store) getItem(ctx context.Context, id string) (item, error) {
@@ -81,13 +93,22 @@ func (s *Store) getItem(ctx context.Context, id string) (item, error) {
 	return out.Item, nil
 }
 
+// open returns the record in an item.
 func (s *Store) open(ctx context.Context, id string, it item) store.Reply {
 	if len(it) == 0 {
 		return store.Reply{}
 	}
 	r, parts, err := head(id, it)
-	if parts > 0 {
+	switch {
+	case err != nil:
+		return store.Reply{Err: err}
+	case parts > 0:
 		return s.gather(ctx, r, parts)
 	}
-	return store.Reply{Record: r, Err: err}
+	// A record looks forgotten only once its parts are wiped. Otherwise a second
+	// Forget would find nothing to do, and report success.
+	if err := s.finishWipe(ctx, r, it); err != nil {
+		return store.Reply{Err: err}
+	}
+	return store.Reply{Record: r}
 }

@@ -21,6 +21,7 @@ const (
 	attrState   = "idem_state"
 	attrRecord  = "idem_record"
 	attrPart    = "idem_part"
+	attrTrail   = "idem_trail"
 )
 
 // The first byte of attrRecord says how the rest is packed.
@@ -32,10 +33,11 @@ const (
 
 const (
 	writeUnit = 1 << 10
-	// partSize leaves room for the longest keys within DynamoDB's 400 KB.
+	// partSize leaves room for the longest keys and a trail within DynamoDB's 400 KB.
 	partSize = 380 << 10
 	// maxPacked bounds what a damaged item can make us read or allocate.
 	maxPacked = store.MaxData + 1<<20
+	maxParts  = maxPacked/partSize + 1
 )
 
 type item = map[string]types.AttributeValue
@@ -100,7 +102,7 @@ func unpack(id string, data []byte) (r *store.Record, parts int, err error) {
 		}
 	case packedSpread:
 		count, n := binary.Uvarint(data)
-		if n <= 0 || count == 0 || count > maxPacked/partSize+1 {
+		if n <= 0 || count == 0 || count > maxParts {
 			return nil, 0, fmt.Errorf("%w: item %s has a bad count of parts", store.ErrUnreadable, id)
 		}
 		parts, data = int(count), data[n:]
@@ -117,12 +119,28 @@ func head(id string, it item) (r *store.Record, parts int, err error) {
 	if r, parts, err = unpack(id, bytesOf(it[attrRecord])); err != nil {
 		return nil, 0, err
 	}
-	// Were these to differ, no write could ever pass the fence of what was read.
-	version, _ := it[attrVersion].(*types.AttributeValueMemberN)
-	if textOf(it[attrOwner]) != r.Owner || version == nil || version.Value != strconv.FormatInt(r.Version, 10) {
+	if r.Fence() != fenceOf(it) {
 		return nil, 0, fmt.Errorf("%w: item %s disagrees with itself on its owner or version", store.ErrUnreadable, id)
 	}
 	return r, parts, nil
+}
+
+// fenceOf returns the copies of an item's owner and version that conditions see.
+func fenceOf(it item) store.Fence {
+	f := store.Fence{Owner: textOf(it[attrOwner])}
+	if n, ok := it[attrVersion].(*types.AttributeValueMemberN); ok {
+		f.Version, _ = strconv.ParseInt(n.Value, 10, 64) // if it is not a number, it matches no record
+	}
+	return f
+}
+
+// admits is [store.Fence.Admits] for an item.
+func admits(f store.Fence, it item) bool {
+	if len(it) == 0 {
+		return f.Admits(nil)
+	}
+	stored := fenceOf(it)
+	return stored.Version > 0 && f.Admits(&store.Record{Owner: stored.Owner, Version: stored.Version})
 }
 
 func (s *Store) key(id string) item {

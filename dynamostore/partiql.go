@@ -3,24 +3,24 @@ package dynamostore
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
+	"slices"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+	"github.com/aws/smithy-go"
 
 	"github.com/lambdaidem/toolkit/lambdaidem/store"
 )
 
-const maxStatements = 25
-
-// status is what a batch request says of one statement.
-type status int
-
 const (
-	unknown   status = iota // it may or may not have been applied
-	applied                 // it was applied
-	duplicate               // it was an insert, and the key has an item
+	maxStatements = 25
+	// After PartiQL is denied, this many batches go without it before the next
+	// asks again, since the policy may have been fixed.
+	batchesAfterDenial = 20
 )
 
 // statements builds the two statements that a store runs. Every value is a
@@ -39,7 +39,7 @@ func (s *Store) statements() (insert, update string) {
 	table := quote(`"`, s.table)
 	return "INSERT INTO " + table + " VALUE {" + strings.Join(members, ",") + "}",
 		"UPDATE " + table + " SET " + strings.Join(sets, ",") + " WHERE " + strings.Join(where, " AND ") +
-			" AND " + attrOwner + "=? AND " + attrVersion + "<=?"
+			" AND " + attrOwner + "=? AND " + attrVersion + "<=? AND " + attrTrail + " IS MISSING"
 }
 
 func (s *Store) statement(p packed) types.BatchStatementRequest {
@@ -50,44 +50,57 @@ func (s *Store) statement(p packed) types.BatchStatementRequest {
 	if p.Expect == (store.Fence{}) {
 		return types.BatchStatementRequest{Statement: &s.insert, Parameters: parameters}
 	}
-	return types.BatchStatementRequest{Statement: &s.update, Parameters: append(parameters, text(p.Expect.Owner), number(p.Expect.Version))}
+	return types.BatchStatementRequest{
+		Statement:                           &s.update,
+		Parameters:                          append(parameters, text(p.Expect.Owner), number(p.Expect.Version)),
+		ReturnValuesOnConditionCheckFailure: types.ReturnValuesOnConditionCheckFailureAllOld,
+	}
 }
 
-// execute sends the writes at the given indexes in one request, if there are
-// several. It returns nil if it has no answer at all, and never an error: the
-// single-item path meets whatever went wrong again, and explains it.
-func (s *Store) execute(ctx context.Context, writes []packed, chunk []int) []status {
-	if len(chunk) == 1 {
-		return nil
-	}
-	statuses, statements := make([]status, len(chunk)), make([]types.BatchStatementRequest, len(chunk))
+// mayBatch reports whether the next batch of writes should use PartiQL. That takes
+// no ARN, and the bare name might mean another account's table.
+func (s *Store) mayBatch() bool {
+	return !strings.HasPrefix(s.table, "arn:") && s.unbatched.Add(-1) < 0
+}
+
+// execute sends the writes at the given indexes in one request, and returns for
+// each the error that a request of its own would have met.
+func (s *Store) execute(ctx context.Context, writes []packed, chunk []int) []error {
+	statements := make([]types.BatchStatementRequest, len(chunk))
 	for n, i := range chunk {
 		statements[n] = s.statement(writes[i])
 	}
 	out, err := s.client.BatchExecuteStatement(ctx, &dynamodb.BatchExecuteStatementInput{Statements: statements}, s.oneTry)
-	if errorCode(err) == "AccessDeniedException" {
-		s.stopUsingPartiQL(ctx)
+	if err == nil && len(out.Responses) != len(chunk) {
+		err = errors.New("BatchExecuteStatement did not answer every statement")
 	}
-	if err != nil || len(out.Responses) != len(chunk) {
-		return nil
-	}
-	for n, response := range out.Responses {
-		switch {
-		case response.Error == nil:
-			statuses[n] = applied
-		case response.Error.Code == types.BatchStatementErrorCodeEnumDuplicateItem:
-			statuses[n] = duplicate
-		case response.Error.Code == types.BatchStatementErrorCodeEnumAccessDenied:
-			s.stopUsingPartiQL(ctx)
+	errs := slices.Repeat([]error{err}, len(chunk))
+	for n := range errs {
+		if err == nil {
+			errs[n] = statementError(out.Responses[n].Error)
+		}
+		if strings.HasPrefix(errorCode(errs[n]), "AccessDenied") && !namesKMS(errs[n]) {
+			s.pausePartiQL(ctx)
 		}
 	}
-	return statuses
+	return errs
 }
 
-func (s *Store) stopUsingPartiQL(ctx context.Context) {
-	if !s.noPartiQL.Swap(true) {
+func statementError(e *types.BatchStatementError) error {
+	switch {
+	case e == nil:
+		return nil
+	case e.Code == types.BatchStatementErrorCodeEnumDuplicateItem, e.Code == types.BatchStatementErrorCodeEnumConditionalCheckFailed:
+		return &types.ConditionalCheckFailedException{Item: e.Item}
+	}
+	return &smithy.GenericAPIError{Code: string(e.Code), Message: aws.ToString(e.Message)}
+}
+
+func (s *Store) pausePartiQL(ctx context.Context) {
+	s.unbatched.Store(batchesAfterDenial)
+	s.warned.Do(func() {
 		cmp.Or(s.options.Logger, slog.Default()).WarnContext(ctx,
 			"dynamostore: writing items one by one; for faster batches allow dynamodb:PartiQLInsert and dynamodb:PartiQLUpdate",
 			"table", s.table)
-	}
+	})
 }

@@ -12,59 +12,153 @@ import (
 	"github.com/lambdaidem/toolkit/lambdaidem/store"
 )
 
-// maxInStatement keeps a batch request small. Above it, carrying the item costs
-// far more than a request of its own.
-const maxInStatement = 32 << 10
+const (
+	// maxInStatement keeps a batch request small. Above it, carrying the item costs
+	// far more than a request of its own.
+	maxInStatement = 32 << 10
+	// maxRounds bounds how often one try at a write follows a trail that others change.
+	maxRounds = 8
+)
 
 // Put implements [store.Store]. One write is a conditional PutItem. Several go
 // as PartiQL statements, 25 to a request, and the items that refused them are
-// read together; whatever that leaves unsettled takes the PutItem path.
+// read together unless they came with the refusal.
 func (s *Store) Put(ctx context.Context, writes []store.Write) []store.Reply {
 	replies, all := make([]store.Reply, len(writes)), make([]packed, len(writes))
+	batching := len(writes) > 1 && s.mayBatch()
 	var small []int
 	var requests [][]int
 	for i := range writes {
-		if all[i] = s.pack(&writes[i]); len(all[i].record) > maxInStatement || all[i].parts != nil || s.noPartiQL.Load() {
-			requests = append(requests, []int{i})
-		} else {
+		if all[i] = s.pack(&writes[i]); batching && len(all[i].record) <= maxInStatement && all[i].parts == nil && !all[i].forgets() {
 			small = append(small, i)
+		} else {
+			requests = append(requests, []int{i})
 		}
 	}
 
-	taken := make([]bool, len(writes)) // an insert met an item, which PartiQL does not return
+	single := func(i int) store.Reply { return s.write(ctx, all[i], nil, s.putItem) }
+	refused, blocking := make([]bool, len(writes)), make([]item, len(writes))
 	parallel(slices.AppendSeq(requests, slices.Chunk(small, maxStatements)), func(chunk []int) {
-		statuses := s.execute(ctx, all, chunk)
-		var unsettled []int
-		for n, i := range chunk {
-			if statuses == nil || statuses[n] == unknown {
-				unsettled = append(unsettled, i)
-			} else {
-				replies[i].Applied, taken[i] = statuses[n] == applied, statuses[n] == duplicate
+		if len(chunk) == 1 {
+			replies[chunk[0]] = single(chunk[0])
+			return
+		}
+		var left []int
+		for n, err := range s.execute(ctx, all, chunk) {
+			i := chunk[n]
+			switch blocking[i], refused[i] = refusal(err); {
+			case trySingly(err):
+				left = append(left, i)
+			case !refused[i]:
+				replies[i] = store.Reply{Applied: err == nil, Err: s.explain("PartiQLInsert and PartiQLUpdate", err)}
 			}
 		}
-		oneByOne(unsettled, statuses == nil, replies, func(i int) store.Reply { return s.putOne(ctx, all[i]) })
+		oneByOne(left, replies, single)
 	})
 
+	var shown, unread []int
 	var ids []string
-	var at []int
 	for i := range writes {
-		if taken[i] {
-			ids, at = append(ids, writes[i].Record.ID), append(at, i)
+		if len(blocking[i]) > 0 {
+			shown = append(shown, i)
+		} else if refused[i] {
+			unread, ids = append(unread, i), append(ids, writes[i].Record.ID)
 		}
 	}
-	if len(ids) > 0 {
-		for n, reply := range s.Get(ctx, ids) {
-			replies[at[n]] = reply
+	settle := func(i int, stored item) store.Reply {
+		if admits(writes[i].Expect, stored) {
+			return s.write(ctx, all[i], stored, s.putItem)
 		}
+		return s.open(ctx, writes[i].Record.ID, stored)
+	}
+	parallel(shown, func(i int) { replies[i] = settle(i, blocking[i]) })
+	for n, reply := range s.read(ctx, ids, func(n int, it item) store.Reply { return settle(unread[n], it) }) {
+		replies[unread[n]] = reply
 	}
 	return replies
 }
 
-func (s *Store) putOne(ctx context.Context, p packed) store.Reply {
-	if err := s.spread(ctx, p); err != nil {
-		return store.Reply{Err: err}
+// A sender makes a conditional write, alone or in a transaction.
+type sender func(context.Context, *types.Put) error
+
+// refusal reports whether a write failed its condition, with the item that was
+// in the way if DynamoDB sent it.
+func refusal(err error) (blocking item, refused bool) {
+	if failed, ok := errors.AsType[*types.ConditionalCheckFailedException](err); ok {
+		return failed.Item, true
 	}
-	put := s.fencedPut(p)
+	return nil, false
+}
+
+// write replaces one record. stored is its item, which the fence admits, or nil
+// if that is not known. A small write then supposes that the item has no trail,
+// and takes a second round if it has.
+func (s *Store) write(ctx context.Context, p packed, stored item, send sender) store.Reply {
+	look := p.parts != nil
+	for range maxRounds {
+		if look {
+			var err error
+			if len(stored) == 0 {
+				if stored, err = s.getItem(ctx, p.Record.ID); err != nil {
+					return store.Reply{Err: err}
+				}
+			}
+			if !admits(p.Expect, stored) {
+				return s.open(ctx, p.Record.ID, stored)
+			}
+		}
+		err := s.replace(ctx, p, stored, send)
+		if stored, look = refusal(err); !look {
+			return store.Reply{Applied: err == nil, Err: err}
+		}
+	}
+	return store.Reply{Err: passing(errors.New("the item kept changing under the write"))}
+}
+
+// replace writes p's parts and then its item, which inherits the trail of stored.
+func (s *Store) replace(ctx context.Context, p packed, stored item, send sender) error {
+	t, err := trailOf(p.Record.ID, stored)
+	if err != nil {
+		return err
+	}
+	if p.parts != nil {
+		if t, stored, err = s.announce(ctx, p, t, stored); err != nil {
+			return err
+		}
+		if err := s.putParts(ctx, &p.Record, p.Record.Fence(), p.parts); err != nil {
+			return err
+		}
+	}
+	put := s.fencedPut(t.on(s.item(p)), p.Expect, stored)
+	if len(stored) == 0 && p.forgets() { // an item may have parts and no trail
+		*put.ConditionExpression += " AND " + attrRecord + " < :spread"
+		put.ExpressionAttributeValues[":spread"] = binaryValue([]byte{packedSpread})
+	}
+	if err := send(ctx, put); err != nil {
+		return err
+	}
+	return s.finishWipe(ctx, &p.Record, put.Item)
+}
+
+// fencedPut writes it if the fence admits what is there, and the trail is still
+// that of stored.
+func (s *Store) fencedPut(it item, fence store.Fence, stored item) *types.Put {
+	put := &types.Put{TableName: &s.table, Item: it, ReturnValuesOnConditionCheckFailure: types.ReturnValuesOnConditionCheckFailureAllOld}
+	if fence == (store.Fence{}) {
+		put.ConditionExpression = aws.String("attribute_not_exists(#id)")
+		put.ExpressionAttributeNames = map[string]string{"#id": s.options.PartitionKey}
+		return put
+	}
+	const admitted = attrOwner + " = :owner AND " + attrVersion + " <= :version AND "
+	put.ConditionExpression = aws.String(admitted + "attribute_not_exists(" + attrTrail + ")")
+	put.ExpressionAttributeValues = item{":owner": text(fence.Owner), ":version": number(fence.Version)}
+	if seen := stored[attrTrail]; seen != nil {
+		*put.ConditionExpression, put.ExpressionAttributeValues[":trail"] = admitted+attrTrail+" = :trail", seen
+	}
+	return put
+}
+
+func (s *Store) putItem(ctx context.Context, put *types.Put) error {
 	_, err := s.client.PutItem(ctx, &dynamodb.PutItemInput{
 		TableName:                           put.TableName,
 		Item:                                put.Item,
@@ -73,24 +167,8 @@ func (s *Store) putOne(ctx context.Context, p packed) store.Reply {
 		ExpressionAttributeValues:           put.ExpressionAttributeValues,
 		ReturnValuesOnConditionCheckFailure: put.ReturnValuesOnConditionCheckFailure,
 	}, s.oneTry)
-	if refusal, ok := errors.AsType[*types.ConditionalCheckFailedException](err); ok {
-		return s.getOne(ctx, p.Record.ID, refusal.Item)
+	if _, refused := refusal(err); refused {
+		return err
 	}
-	return store.Reply{Applied: err == nil, Err: s.explain("PutItem", err)}
-}
-
-func (s *Store) fencedPut(p packed) *types.Put {
-	put := &types.Put{
-		TableName:                           &s.table,
-		Item:                                s.item(p),
-		ReturnValuesOnConditionCheckFailure: types.ReturnValuesOnConditionCheckFailureAllOld,
-	}
-	if p.Expect == (store.Fence{}) {
-		put.ConditionExpression = aws.String("attribute_not_exists(#id)")
-		put.ExpressionAttributeNames = map[string]string{"#id": s.options.PartitionKey}
-	} else {
-		put.ConditionExpression = aws.String(attrOwner + " = :owner AND " + attrVersion + " <= :version")
-		put.ExpressionAttributeValues = item{":owner": text(p.Expect.Owner), ":version": number(p.Expect.Version)}
-	}
-	return put
+	return s.explain("PutItem", err)
 }

@@ -82,7 +82,10 @@ type Stager interface {
 func (*Store) AcceptsDynamoDBItems() {}
 
 // Staged is what one attempt has staged, as a [Stager] receives it.
-type Staged struct{ items []StagedItem }
+type Staged struct {
+	items []StagedItem
+	queue *itemQueue // nil unless the Stager is a Store, or embeds one
+}
 
 // StagedItem is one staged write.
 type StagedItem struct {
@@ -97,6 +100,17 @@ type StagedItem struct {
 
 // Close implements [store.Effects]. Staged items hold nothing open.
 func (*Staged) Close(context.Context) {}
+
+// AwaitTurn implements [store.Queued]. Commits of one [Store] that update, delete
+// or check the same item go one at a time, in order of arrival.
+func (s *Staged) AwaitTurn(ctx context.Context) (done func()) {
+	if s.queue == nil {
+		return func() {}
+	}
+	return s.queue.enter(ctx, s.items)
+}
+
+func (s *Store) queue() *itemQueue { return &s.items }
 
 // Items returns the writes that must commit with a record's answer.
 func (s *Staged) Items(a store.Answer) []StagedItem {
@@ -144,7 +158,11 @@ func stage(ctx context.Context, like StagedItem, writes []types.TransactWriteIte
 			it.Write, it.index = w, len(items)
 			items = append(items, it)
 		}
-		return &Staged{items}, nil
+		staged := &Staged{items: items}
+		if s, ok := c.(interface{ queue() *itemQueue }); ok {
+			staged.queue = s.queue()
+		}
+		return staged, nil
 	})
 	if err != nil {
 		return fmt.Errorf("dynamostore: %w", err)

@@ -1,13 +1,11 @@
 package dynamostore
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
-	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
@@ -67,51 +65,4 @@ func (t target) String() string {
 		s += fmt.Sprintf("\x00%s=%v", name, t.attributes[name])
 	}
 	return s
-}
-
-// itemQueue makes this process's transactions on one item take turns. Sent
-// together they would cancel each other, and be billed for it.
-type itemQueue struct {
-	mu   sync.Mutex
-	last map[string]chan struct{} // closed when the latest comer for an item leaves
-}
-
-// enter waits for all who came earlier for any of the items, or until ctx ends.
-func (q *itemQueue) enter(ctx context.Context, items []StagedItem) (leave func()) {
-	var names []string
-	for _, it := range items {
-		if it.target.isKey {
-			names = append(names, it.target.String())
-		}
-	}
-	mine := make(chan struct{})
-	var earlier []chan struct{}
-	q.mu.Lock()
-	if q.last == nil {
-		q.last = map[string]chan struct{}{}
-	}
-	for _, name := range names {
-		if turn := q.last[name]; turn != nil && turn != mine {
-			earlier = append(earlier, turn)
-		}
-		q.last[name] = mine
-	}
-	q.mu.Unlock()
-
-	for _, turn := range earlier {
-		select {
-		case <-turn:
-		case <-ctx.Done():
-		}
-	}
-	return func() {
-		close(mine)
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		for _, name := range names {
-			if q.last[name] == mine {
-				delete(q.last, name)
-			}
-		}
-	}
 }

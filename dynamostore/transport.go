@@ -1,6 +1,8 @@
 package dynamostore
 
 import (
+	"context"
+	"errors"
 	"io"
 	"net/http"
 	"sync/atomic"
@@ -17,9 +19,7 @@ func requestOptions(client Client) func(*dynamodb.Options) {
 	var pool *widePool
 	if c, ok := client.(*dynamodb.Client); ok && c != nil {
 		if own, ok := c.Options().HTTPClient.(*awshttp.BuildableClient); ok {
-			pool = &widePool{own: own, overflow: own.WithTransportOptions(func(t *http.Transport) {
-				t.MaxIdleConns, t.MaxIdleConnsPerHost = maxIdle, maxIdle
-			})}
+			pool = newWidePool(own)
 		}
 	}
 	return func(o *dynamodb.Options) {
@@ -27,8 +27,20 @@ func requestOptions(client Client) func(*dynamodb.Options) {
 		if pool != nil {
 			o.HTTPClient = pool
 		}
-		o.HTTPClient = plainBodies{o.HTTPClient}
+		o.HTTPClient = plainBodies{freshAfterFailure{o.HTTPClient}}
 	}
+}
+
+// freshAfterFailure drops a client's idle connections when a request gets no
+// response. After a thaw they may all be dead, and each would use up a try.
+type freshAfterFailure struct{ aws.HTTPClient }
+
+func (c freshAfterFailure) Do(r *http.Request) (*http.Response, error) {
+	response, err := c.HTTPClient.Do(r)
+	if pool, ok := c.HTTPClient.(interface{ CloseIdleConnections() }); ok && err != nil && !errors.Is(err, context.Canceled) {
+		pool.CloseIdleConnections()
+	}
+	return response, err
 }
 
 // plainBodies hides the WriteTo method of the SDK's request bodies. The SDK closes
@@ -52,15 +64,33 @@ const maxIdle = 256
 // batch would pay for a TLS handshake on most requests. Up to ten still use the
 // client's, which the handler's own requests may have warmed.
 type widePool struct {
-	own, overflow aws.HTTPClient
-	open          atomic.Int32 // requests on own
+	own      aws.HTTPClient
+	overflow *http.Client
+	open     atomic.Int32 // requests on own
+	shunned  atomic.Bool  // own may hold dead connections
+}
+
+func newWidePool(own *awshttp.BuildableClient) *widePool {
+	transport := own.GetTransport() // a copy
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = maxIdle, maxIdle
+	return &widePool{own: own, overflow: &http.Client{
+		Transport:     transport,
+		Timeout:       own.GetTimeout(),
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
 }
 
 func (p *widePool) Do(r *http.Request) (*http.Response, error) {
-	if int(p.open.Add(1)) > awshttp.DefaultHTTPTransportMaxIdleConnsPerHost {
+	if int(p.open.Add(1)) > awshttp.DefaultHTTPTransportMaxIdleConnsPerHost || p.shunned.Load() {
 		p.open.Add(-1)
 		return p.overflow.Do(r)
 	}
 	defer p.open.Add(-1)
 	return p.own.Do(r)
+}
+
+// CloseIdleConnections stops using the SDK's pool, which cannot be emptied.
+func (p *widePool) CloseIdleConnections() {
+	p.shunned.Store(true)
+	p.overflow.CloseIdleConnections()
 }
