@@ -56,6 +56,15 @@ func TestCluster(t *testing.T) {
 
 	t.Run("contract", func(t *testing.T) { conform(t, client) })
 
+	t.Run("one primary that starts to evict stops new claims", func(t *testing.T) {
+		s, _ := open(t, client)
+		rig.Must(t, nodes[1].ConfigSet(t.Context(), "maxmemory-policy", "volatile-lru").Err())
+		s.AgePolicy()
+		wantError(t, put(t, s, claim("a")).Err, nodes[1].Options().Addr+" has maxmemory-policy volatile-lru")
+		rig.Must(t, nodes[1].ConfigSet(t.Context(), "maxmemory-policy", "noeviction").Err())
+		mustApply(t, s, claim("a"))
+	})
+
 	t.Run("a batch spans the nodes", func(t *testing.T) {
 		s, prefix := open(t, client)
 		var writes []store.Write

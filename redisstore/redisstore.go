@@ -15,6 +15,9 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -34,6 +37,10 @@ type Options struct {
 type Store struct {
 	client redis.UniversalClient
 	prefix string
+
+	policy  atomic.Pointer[policy]
+	suspect atomic.Bool // the pooled connections may be dead
+	probing sync.Mutex
 }
 
 // New returns a store on client, a [*redis.Client] or a [*redis.ClusterClient],
@@ -43,12 +50,23 @@ type Store struct {
 // ContextTimeoutEnabled or reads from replicas, or if a primary cannot be
 // reached or has any maxmemory-policy but noeviction. A server that will not
 // tell its policy is accepted with a warning.
+//
+// The store reads the policy again before a claim, once in 10 seconds. While it
+// evicts, claims are refused; replays, steps and completions go on.
 func New(ctx context.Context, client redis.UniversalClient, o *Options) (*Store, error) {
 	o = cmp.Or(o, &Options{})
-	if err := check(ctx, client, cmp.Or(o.Logger, slog.Default())); err != nil {
+	if err := check(client); err != nil {
 		return nil, err
 	}
-	return &Store{client: client, prefix: cmp.Or(o.Prefix, "lambdaidem:")}, nil
+	s := &Store{client: client, prefix: cmp.Or(o.Prefix, "lambdaidem:")}
+	switch refusal, err := s.readPolicy(ctx, cmp.Or(o.Logger, slog.Default())); {
+	case refusal != nil:
+		return nil, refusal
+	case err != nil:
+		return nil, explain(err)
+	}
+	s.policy.Store(&policy{until: time.Now().Add(policyLife)})
+	return s, nil
 }
 
 // replaceScript takes the new value, its milliseconds to live and the heading of
@@ -76,14 +94,27 @@ func (s *Store) Get(ctx context.Context, ids []string) []store.Reply {
 // it is written as ExpiresAt is after UpdatedAt, so the server's clock need not
 // agree with the guard's.
 func (s *Store) Put(ctx context.Context, writes []store.Write) []store.Reply {
-	return s.send(ctx, len(writes), store.Reply{Applied: true}, func(i int) (string, []any) {
+	var refusal error
+	if slices.ContainsFunc(writes, isClaim) {
+		refusal = s.evicts(ctx)
+	}
+	replies := s.send(ctx, len(writes), store.Reply{Applied: true}, func(i int) (string, []any) {
 		r, fence := &writes[i].Record, writes[i].Expect
+		if refusal != nil && isClaim(writes[i]) { // a record that is still there can be replayed
+			return r.ID, []any{"get", s.prefix + r.ID}
+		}
 		key, value, life := s.prefix+r.ID, r.Append(heading(r.Fence())), max(r.ExpiresAt.UnixMilli()-r.UpdatedAt.UnixMilli(), 1)
 		if fence == (store.Fence{}) {
 			return r.ID, []any{"set", key, value, "px", life, "nx", "get"}
 		}
 		return r.ID, []any{"eval", replaceScript, 1, key, value, life, heading(fence)}
 	})
+	for i, w := range writes {
+		if refusal != nil && isClaim(w) && replies[i].Err == nil && (replies[i].Record == nil || w.Expect.Admits(replies[i].Record)) {
+			replies[i] = store.Reply{Err: refusal}
+		}
+	}
+	return replies
 }
 
 // request is a command about one record.
@@ -98,6 +129,7 @@ func (request) NoRetry() bool { return true }
 
 // send runs n commands in one pipeline. onNil is what a nil from the server means.
 func (s *Store) send(ctx context.Context, n int, onNil store.Reply, command func(int) (id string, args []any)) []store.Reply {
+	s.dropDeadConnections(ctx)
 	pipe, requests := s.client.Pipeline(), make([]request, n)
 	for i := range requests {
 		id, args := command(i)
@@ -116,6 +148,7 @@ func (s *Store) send(ctx context.Context, n int, onNil store.Reply, command func
 			if errors.Is(err, redis.Nil) {
 				replies[i] = onNil
 			} else { // a hook that stops a pipeline may leave its commands blank
+				s.note(err)
 				replies[i].Err = explain(cmp.Or(err, failure, errors.New("no reply")))
 			}
 		}

@@ -283,8 +283,7 @@ func TestRestartWithoutPersistenceForgets(t *testing.T) {
 func repeatsAfterRestart(t *testing.T, program string, config ...string) (repeats int) {
 	srv := startServer(t, program, config...)
 	s, _ := open(t, connect(t, srv.url()))
-	g, err := lambdaidem.New(s, lambdaidem.Config{Name: "restart", Logger: slog.New(slog.DiscardHandler)})
-	rig.Must(t, err)
+	g := guard(t, s)
 
 	var acknowledged atomic.Int64
 	var stop atomic.Bool
