@@ -3,211 +3,117 @@ package lambdaidem
 import (
 	"cmp"
 	"context"
-	"errors"
-	"slices"
-	"sync"
-	"sync/atomic"
-	"time"
 
-	"github.com/lambdaidem/toolkit/internal/payload"
-	"github.com/lambdaidem/toolkit/lambdaidem/store"
+	"github.com/lambdaidem/toolkit/internal/batch"
+	"github.com/lambdaidem/toolkit/internal/protocol"
 )
 
-var (
-	errHeldBack  = errors.New("an earlier record of its group failed")
-	errOutOfTime = errors.New("too little of the invocation is left")
-	errAbandoned = errors.New("its goroutine exited")
-)
-
-// item is one record of a batch.
-type item struct {
-	id          string // empty if the record was refused
-	fingerprint payload.Digest
-	group       string
-	redelivered bool
-
-	result result
-	err    error // nil if the record may be acknowledged
-
-	index      int
-	key        *sharedKey
-	prev, next *item // in its lane
-	rank       int   // how many come before it in its lane
+// BatchOptions sets up the adapter for a source that delivers records of type R.
+// Nil means all the defaults, which [SQS] alone refuses. An adapter panics, when
+// it is built, on a nil guard or handler, a malformed path, a negative
+// Concurrency, or both KeyFields and Key.
+type BatchOptions[R any] struct {
+	// KeyFields are paths into a record's JSON payload, as in [WrapOptions]. The
+	// default key is the producer's Idempotency-Key attribute, where the source
+	// has attributes, or else its own ID for the record. Each adapter says what
+	// its payload and its ID are.
+	KeyFields []string
+	// Key is any rule of your own, in place of KeyFields. Its error, or an empty
+	// key, fails that record with [ErrNoKey].
+	Key func(R) (string, error)
+	// FingerprintFields are the only paths to compare between duplicates. The
+	// default is the whole payload, which is also compared if it has none of them.
+	FingerprintFields []string
+	// Concurrency is how many records may run at once. The default is 1, since
+	// handlers need not be goroutine-safe.
+	Concurrency int
+	// ReportBatchItemFailures answers with the records that failed, where the
+	// default is to fail the invocation. Set it only together with the same
+	// setting on the event source mapping: without that, Lambda ignores the list
+	// and deletes the failed messages. It changes nothing for a source that has
+	// no such list, whose adapter returns only an error.
+	ReportBatchItemFailures bool
+	// OnFinal is called for a record that ended in a [*Failure], at first and for
+	// each duplicate. Returning nil acknowledges the record. By default it fails,
+	// without running again, until the source gives up on it.
+	OnFinal func(context.Context, R, error) error
 }
 
-// sharedKey is the claim that all the copies of one key in a batch share.
-type sharedKey struct {
-	claim
-	turn    chan struct{} // filled by the copy that is being settled; copies in two groups may meet
-	settled bool
-	ticket
+// Message is what a source says about one of its records, for [Batch].
+type Message[R any] struct {
+	// Record is what the handler gets.
+	Record R
+	// ID is the source's name for the record, for logs.
+	ID string
+	// Key is the default key, which KeyFields or Key in the options replace. It must
+	// be the same for every delivery of the record.
+	Key string
+	// KeyErr may say why there is no default key.
+	KeyErr error
+	// Payload is what the options' fields look into, and what is compared between
+	// duplicates.
+	Payload []byte
+	// Labels are what besides the payload says what the message means.
+	Labels map[string]string
+	// Group puts messages in order: those of one group run in turn, and a failure
+	// holds back the rest. Empty means no group.
+	Group string
+	// Redelivered says that the source has sent the record before. That makes the
+	// guard read its key before claiming it, which is cheaper for a duplicate.
+	Redelivered bool
+	// Err says that the record could not be read. It fails with that error, in its
+	// place in its group, and does not run.
+	Err error
 }
 
-// batch runs records in lanes: those of one group, or the copies of one key,
-// follow each other, and separate lanes may run at once.
-type batch struct {
-	*call
-	items       []item
-	concurrency int
-	handle      func(ctx context.Context, index int) error
-	onFinal     func(index int, failure error) error // may be nil
-
-	window window
-	pace   atomic.Int64 // how long a record is expected to take
+// Batch guards a handler of one record, for a source of your own. Every adapter of
+// this package is built on it.
+//
+// The function that it returns gives one error for each message, in order. Nil means
+// that the message's work is known to be done, so acknowledge it. Have the source
+// send any other again; its cause has been logged. A panic fails only its own message.
+//
+// Batch panics if the options cannot work. It ignores ReportBatchItemFailures.
+func Batch[R any](g *Guard, h func(context.Context, R) error, o *BatchOptions[R]) func(context.Context, []Message[R]) []error {
+	options := *cmp.Or(o, new(BatchOptions[R]))
+	options.ReportBatchItemFailures = true
+	return newBatch("Batch", g, h, options)
 }
 
-func (b *batch) run() {
-	defer b.end()
-	defer b.window.fetching.Wait()
-	order, heads := b.plan()
-	b.window = window{call: b.call, queue: order, size: max(minWindow, b.concurrency), workers: b.concurrency}
-	if b.config.HoldInDoubt {
-		// A death would put every claim in doubt, even one that had not started.
-		b.window.size = 0
+func newBatch[R any](name string, g *Guard, h func(context.Context, R) error, o BatchOptions[R]) func(context.Context, []Message[R]) []error {
+	mustHave(name, g, h != nil)
+	if o.Concurrency < 0 {
+		panic("lambdaidem." + name + ": Concurrency must not be negative; leave it 0 to run records in turn")
 	}
-	b.window.preview()
-	if b.concurrency == 1 || len(heads) <= 1 {
-		for _, it := range order {
-			b.process(it)
+	fields := mustSelect(name, o.KeyFields, o.FingerprintFields, o.Key != nil)
+
+	return func(ctx context.Context, messages []Message[R]) []error {
+		b := batch.Batch{Items: make([]batch.Item, len(messages)), Concurrency: max(o.Concurrency, 1)}
+		for i := range messages {
+			m := &messages[i]
+			b.Items[i] = batch.Item{Name: m.ID, Group: m.Group, Redelivered: m.Redelivered}
 		}
-		return
-	}
-
-	slices.SortStableFunc(order, func(x, y *item) int { return cmp.Compare(x.rank, y.rank) })
-	merger := &merger{call: b.call, workers: b.concurrency, lanes: len(heads)}
-	b.putShared = merger.put
-	ready := make(chan *item, len(heads))
-	for _, it := range heads {
-		ready <- it
-	}
-	work := func(it *item) {
-		defer func() {
-			if it.next != nil {
-				ready <- it.next
-			} else if merger.endLane() == 0 {
-				close(ready)
+		b.Describe = func(i int) (protocol.Event, error) { return o.describe(&messages[i], fields) }
+		b.Handle = func(ctx context.Context, i int) error { return h(ctx, messages[i].Record) }
+		if o.OnFinal != nil {
+			b.OnFinal = func(ctx context.Context, i int, failure error) error {
+				return o.OnFinal(ctx, messages[i].Record, failure)
 			}
-		}()
-		b.process(it)
+		}
+		return b.Run(ctx, g.engine())
 	}
-	var workers sync.WaitGroup
-	for range min(b.concurrency, len(heads)) {
-		workers.Go(func() {
-			for it := range ready {
-				work(it)
-			}
-		})
-	}
-	workers.Wait()
 }
 
-// plan links the items into lanes, and returns them all and the first of each.
-func (b *batch) plan() (all, heads []*item) {
-	type lane struct{ group, id string }
-	keys, last := make(map[string]*sharedKey, len(b.items)), make(map[lane]*item, len(b.items))
-	abandoned := notStarted(errAbandoned)
-	for i := range b.items {
-		it := &b.items[i]
-		it.index, all = i, append(all, it)
-		if it.id != "" {
-			// No record is acknowledged until process says so.
-			it.result, it.err = abandoned, abandoned.err
-			if it.key = keys[it.id]; it.key == nil {
-				it.key = &sharedKey{claim: claim{id: it.id, fingerprint: it.fingerprint}, turn: make(chan struct{}, 1)}
-				keys[it.id] = it.key
-			}
-			it.key.readFirst = it.key.readFirst || it.redelivered
-		}
-		l := lane{group: it.group}
-		if it.group == "" {
-			l.id = it.id
-		}
-		if it.prev, last[l] = last[l], it; it.prev == nil {
-			heads = append(heads, it)
-		} else {
-			it.prev.next, it.rank = it, it.prev.rank+1
-		}
+func (o *BatchOptions[R]) describe(m *Message[R], fields selectors) (protocol.Event, error) {
+	if m.Err != nil {
+		return protocol.Event{}, m.Err
 	}
-	return all, heads
-}
-
-// process decides whether one record may be acknowledged.
-func (b *batch) process(it *item) {
-	if it.key != nil {
-		it.result = b.resolve(it)
-	}
-	r := it.result
+	key, err := m.Key, m.KeyErr
 	switch {
-	case r.answered() && !r.answer.Failed:
-		it.err = nil // a duplicate needs no result, so an omitted one is no fault
-	case r.answered() && b.onFinal != nil:
-		it.err = b.onFinal(it.index, r.err)
-	default:
-		it.err = r.err
+	case o.Key != nil:
+		key, err = o.Key(m.Record)
+	case len(o.KeyFields) > 0:
+		key, err = fields.keyOf(m.Payload)
 	}
-	if it.err != nil && it.group != "" {
-		b.window.skipGroup(it.group)
-	}
-}
-
-func (b *batch) resolve(it *item) result {
-	k := it.key
-	if it.group != "" && it.prev != nil && it.prev.err != nil {
-		b.window.pass(k)
-		return notStarted(errHeldBack)
-	}
-	k.turn <- struct{}{}
-	defer func() { <-k.turn }()
-	if !b.window.await(k, b.mayStart() == nil) {
-		return b.cannotStart(k)
-	}
-
-	if it.fingerprint != k.fingerprint {
-		if k.result.outcome != OutcomeMismatch || k.seen.Fingerprint != it.fingerprint {
-			return result{outcome: OutcomeMismatch, err: errMismatch(it.id)}
-		}
-		// The stored record is this copy's, and the first copy was the impostor.
-		// It is read again, as a lease that was seen long ago says nothing now.
-		k.fingerprint, k.settled, k.readFirst = it.fingerprint, false, true
-		b.acquire([]*claim{&k.claim})
-	}
-	if k.settled {
-		r := k.result
-		if r.answered() {
-			r.outcome, r.inDoubt = OutcomeReplayed, false
-		}
-		return r
-	}
-	if k.undecided() && b.mayStart() != nil {
-		return b.cannotStart(k)
-	}
-	k.settled = true
-	b.settle(&k.claim, func(ctx context.Context, _ *attempt) (store.Answer, error) {
-		began := time.Now()
-		err := b.handle(ctx, it.index)
-		// The estimate jumps to a slow record, and forgets it by degrees.
-		took := int64(time.Since(began))
-		b.pace.Store(max(took, (3*b.pace.Load()+took)/4))
-		return store.Answer{}, err
-	})
-	return k.result
-}
-
-// mayStart says why no more records should start, if that is so. Until a record
-// has been timed, any time left will do.
-func (b *batch) mayStart() error {
-	if err := cmp.Or(b.ctx.Err(), b.storeOutage()); err != nil {
-		return err
-	}
-	if end, ok := b.ctx.Deadline(); ok && time.Until(end) < time.Duration(b.pace.Load()) {
-		return errOutOfTime
-	}
-	return nil
-}
-
-func (b *batch) cannotStart(k *sharedKey) result {
-	if err := b.storeOutage(); err != nil && b.ctx.Err() == nil {
-		return storeFailed(k.id, err)
-	}
-	return notStarted(cmp.Or(b.ctx.Err(), errOutOfTime))
+	return fields.event(key, err, m.Payload)
 }

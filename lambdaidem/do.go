@@ -3,9 +3,10 @@ package lambdaidem
 import (
 	"context"
 	"fmt"
-	"log/slog"
 
+	"github.com/lambdaidem/toolkit/internal/answer"
 	input "github.com/lambdaidem/toolkit/internal/payload"
+	"github.com/lambdaidem/toolkit/internal/protocol"
 	"github.com/lambdaidem/toolkit/lambdaidem/store"
 )
 
@@ -30,66 +31,39 @@ import (
 // staged writes. Then the error is ErrStore, and the writes have committed with
 // the record or not at all.
 func Do[T any](ctx context.Context, g *Guard, key string, payload any, fn func(context.Context) (T, error)) (T, error) {
-	identify := func() (string, input.Digest, error) {
+	describe := func() (protocol.Event, error) {
 		fingerprint, err := input.Of(payload)
 		if err != nil {
 			err = fmt.Errorf("lambdaidem: cannot fingerprint the payload; pass exported fields, bytes or nil: %w", err)
 		}
-		return key, fingerprint, err
+		return protocol.Event{Key: key, Fingerprint: fingerprint}, err
 	}
-	return do(ctx, g, identify, fn, input.MarshalWhole)
+	return do(ctx, g, describe, fn, input.MarshalWhole)
 }
 
-// identity gives an event's key and fingerprint, or the reason to refuse it.
-type identity func() (key string, fingerprint input.Digest, err error)
-
-func do[T any](ctx context.Context, g *Guard, identify identity, fn func(context.Context) (T, error), marshal func(any) ([]byte, error)) (T, error) {
+func do[T any](ctx context.Context, g *Guard, describe func() (protocol.Event, error), fn func(context.Context) (T, error), marshal func(any) ([]byte, error)) (T, error) {
 	var value, zero T
-	r := g.one(ctx, identify, func(ctx context.Context, a *attempt) (_ store.Answer, err error) {
+	id, r := g.engine().One(ctx, describe, func(ctx context.Context, a *protocol.Attempt) (_ store.Answer, err error) {
 		if value, err = fn(ctx); err != nil {
 			return store.Answer{}, err
 		}
 		return encode(a, value, marshal), nil
 	})
 	switch {
-	case r.err != nil:
-		return zero, r.err
-	case r.outcome == OutcomeReplayed:
-		return decode[T](r.answer)
+	case r.Err != nil:
+		return zero, r.Err
+	case r.Outcome == OutcomeReplayed:
+		return answer.Decode[T](id, r.Answer)
 	}
 	return value, nil
 }
 
-// one takes a single event through the protocol, on the caller's goroutine.
-func (g *Guard) one(ctx context.Context, identify identity, h handler) result {
-	c := g.begin(ctx)
-	cl := new(claim)
-	defer func() {
-		c.end()
-		if cl.result.outcome != "" {
-			c.report(1, func(int) (string, result) { return cl.id, cl.result })
-		}
-	}()
-	var err error
-	if cl.id, cl.fingerprint, err = c.identify(identify); err != nil {
-		cl.result = refused(err)
-		return cl.result
+// encode cannot fail, because the work is done: a result that cannot be stored is
+// omitted.
+func encode[T any](a *protocol.Attempt, value T, marshal func(any) ([]byte, error)) store.Answer {
+	encoded, err := answer.Encode(value, marshal)
+	if err != nil {
+		return a.Omit(store.Answer{}, err)
 	}
-	c.acquire([]*claim{cl})
-	c.settle(cl, h)
-	switch r := cl.result; r.outcome {
-	case OutcomeStoreError:
-		c.log(slog.LevelError, "store failed", cl.id, r.err)
-	case OutcomeLeaseLost, OutcomeInDoubt:
-		c.warn("no answer", cl.id, r.err)
-	}
-	return cl.result
-}
-
-func (c *call) identify(identify identity) (id string, fingerprint input.Digest, err error) {
-	key, fingerprint, err := identify()
-	if err == nil {
-		id, err = RecordID(c.config.Name, c.tenant, key)
-	}
-	return id, fingerprint, err
+	return encoded
 }

@@ -1,83 +1,55 @@
 package lambdaidem
 
 import (
-	"errors"
 	"fmt"
+
+	verdict "github.com/lambdaidem/toolkit/internal/verdict"
 )
 
 // The guard's own errors, for [errors.Is]. Lambda reports an error by the name
 // of its Go type, so each is returned as the named type given here.
 var (
 	// ErrNoKey ([NoKeyError]): the event has no usable key, so nothing ran.
-	ErrNoKey = errors.New("lambdaidem: no usable idempotency key")
+	ErrNoKey = verdict.ErrNoKey
 	// ErrInProgress ([InProgressError]): another call holds the key. Try later.
-	ErrInProgress = errors.New("lambdaidem: in progress elsewhere")
+	ErrInProgress = verdict.ErrInProgress
 	// ErrMismatch ([MismatchError]): the key was used with another payload.
-	ErrMismatch = errors.New("lambdaidem: key reused with another payload")
+	ErrMismatch = verdict.ErrMismatch
 	// ErrInDoubt ([InDoubtError]): the work may have been done in part, and
 	// Config.HoldInDoubt holds it until the key is forgotten.
-	ErrInDoubt = errors.New("lambdaidem: an earlier attempt is in doubt")
+	ErrInDoubt = verdict.ErrInDoubt
 	// ErrLeaseLost ([LeaseLostError]): another call took the key over, so this
 	// one recorded nothing.
-	ErrLeaseLost = errors.New("lambdaidem: lease lost")
+	ErrLeaseLost = verdict.ErrLeaseLost
 	// ErrResultOmitted ([ResultOmittedError]): the work is done, but its result
 	// cannot be replayed. From [Step], only that step is done.
-	ErrResultOmitted = errors.New("lambdaidem: already done, but the result is not available")
+	ErrResultOmitted = verdict.ErrResultOmitted
 	// ErrStore ([StoreError]): the store failed. The error wraps the cause.
-	ErrStore = errors.New("lambdaidem: store failed")
+	ErrStore = verdict.ErrStore
 	// ErrNotFound ([NotFoundError]): the key counts as new (see [Guard.Lookup]).
-	ErrNotFound = errors.New("lambdaidem: no such record")
+	ErrNotFound = verdict.ErrNotFound
 )
 
+// Each of these has a method RecordID, which returns the ID of the record that the
+// error is about, as [Guard.LookupID] takes it, or "" if there is none.
 type (
 	// NoKeyError is the type of [ErrNoKey].
-	NoKeyError struct{ detail }
+	NoKeyError = verdict.NoKeyError
 	// InProgressError is the type of [ErrInProgress].
-	InProgressError struct{ detail }
+	InProgressError = verdict.InProgressError
 	// MismatchError is the type of [ErrMismatch].
-	MismatchError struct{ detail }
+	MismatchError = verdict.MismatchError
 	// InDoubtError is the type of [ErrInDoubt].
-	InDoubtError struct{ detail }
+	InDoubtError = verdict.InDoubtError
 	// LeaseLostError is the type of [ErrLeaseLost].
-	LeaseLostError struct{ detail }
+	LeaseLostError = verdict.LeaseLostError
 	// ResultOmittedError is the type of [ErrResultOmitted].
-	ResultOmittedError struct{ detail }
+	ResultOmittedError = verdict.ResultOmittedError
 	// StoreError is the type of [ErrStore].
-	StoreError struct{ detail }
+	StoreError = verdict.StoreError
 	// NotFoundError is the type of [ErrNotFound].
-	NotFoundError struct{ detail }
+	NotFoundError = verdict.NotFoundError
 )
-
-// detail is a sentinel with the record that it is about and its cause, either
-// of which may be missing.
-type detail struct {
-	kind  error
-	id    string
-	cause error
-}
-
-func (d detail) Is(target error) bool { return target == d.kind }
-func (d detail) Unwrap() error        { return d.cause }
-
-func (d detail) Error() string {
-	text := d.kind.Error()
-	if d.id != "" {
-		text += " (record " + d.id + ")"
-	}
-	if d.cause != nil {
-		text += ": " + d.cause.Error()
-	}
-	return text
-}
-
-func errNoKey(cause error) error              { return &NoKeyError{detail{ErrNoKey, "", cause}} }
-func errInProgress(id string) error           { return &InProgressError{detail{ErrInProgress, id, nil}} }
-func errMismatch(id string) error             { return &MismatchError{detail{ErrMismatch, id, nil}} }
-func errInDoubt(id string) error              { return &InDoubtError{detail{ErrInDoubt, id, nil}} }
-func errLeaseLost(id string, why error) error { return &LeaseLostError{detail{ErrLeaseLost, id, why}} }
-func errOmitted(why error) error              { return &ResultOmittedError{detail{ErrResultOmitted, "", why}} }
-func errStore(id string, cause error) error   { return &StoreError{detail{ErrStore, id, cause}} }
-func errNotFound(id string) error             { return &NotFoundError{detail{ErrNotFound, id, nil}} }
 
 // BatchError fails an invocation in which some records were not done. It wraps
 // the error of each.
@@ -90,7 +62,11 @@ type BatchError struct {
 
 // Error gives the count and the first cause; the log has every cause.
 func (e *BatchError) Error() string {
-	return fmt.Sprintf("%d of %d records failed; the first: %v", len(e.Errors), e.Total, errors.Join(e.Errors[:min(1, len(e.Errors))]...))
+	text := fmt.Sprintf("%d of %d records failed", len(e.Errors), e.Total)
+	if len(e.Errors) > 0 {
+		text += fmt.Sprint("; the first: ", e.Errors[0])
+	}
+	return text
 }
 
 // Unwrap returns Errors.

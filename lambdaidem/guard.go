@@ -10,13 +10,12 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/lambdaidem/toolkit/internal/protocol"
+	"github.com/lambdaidem/toolkit/internal/storeio"
 	"github.com/lambdaidem/toolkit/lambdaidem/store"
 )
 
-const (
-	defaultRetention = 14 * 24 * time.Hour
-	maxName          = 256
-)
+const defaultRetention = 14 * 24 * time.Hour
 
 // Config sets up a [Guard]. Only Name is required.
 type Config struct {
@@ -65,37 +64,50 @@ type Config struct {
 	Now func() time.Time
 }
 
-// Guard makes one operation idempotent. It is safe for concurrent use, and
-// leaves no goroutine running when a call returns.
-type Guard struct {
-	config  Config
-	store   store.Store
-	cache   *cache
-	breaker *breaker
+// Breaker sets up a circuit breaker on new claims, for a long-lived process in
+// which calls would pile up behind a failing store. While it is open, a call
+// that needs the store gets [ErrStore] at once, wrapping the last cause, and does
+// not run. Work that has already started is always renewed and recorded.
+type Breaker struct {
+	// Failures is how many claims in a row must fail to open it. The default is 5.
+	Failures int
+	// Cooldown is how long it stays open before it lets one claim try the store.
+	// The default is 5 seconds.
+	Cooldown time.Duration
 }
 
+// Guard makes one operation idempotent. It is safe for concurrent use, and
+// leaves no goroutine running when a call returns.
+type Guard protocol.Guard
+
+func (g *Guard) engine() *protocol.Guard { return (*protocol.Guard)(g) }
+
 // New returns a guard that keeps its records in s. It makes no request. A nil s
-// is an error, and so is a bad field of c, which the error names.
+// is an error, and so is a bad field of c, which the error names, or a store that
+// wraps another and would lose its staging (see [store.Wrapper]).
 func New(s store.Store, c Config) (*Guard, error) {
-	if err := c.check(); err != nil {
+	if err := cmp.Or(c.check(), checkStore(s)); err != nil {
 		return nil, err
 	}
-	if s == nil {
-		return nil, errors.New("lambdaidem: the store is nil")
-	}
-	c.Retention = cmp.Or(c.Retention, defaultRetention)
 	if c.Now == nil {
 		c.Now = time.Now
 	}
-	return &Guard{config: c, store: s, cache: newCache(c.CacheSize), breaker: newBreaker(c.Breaker)}, nil
+	link := storeio.Link{Store: s, Cache: storeio.NewCache(c.CacheSize)}
+	if b := c.Breaker; b != nil {
+		link.Breaker = storeio.NewBreaker(cmp.Or(b.Failures, 5), cmp.Or(b.Cooldown, 5*time.Second))
+	}
+	return (*Guard)(protocol.New(protocol.Config{
+		Name: c.Name, Retention: cmp.Or(c.Retention, defaultRetention), Lease: c.Lease, Wait: c.Wait, HoldInDoubt: c.HoldInDoubt,
+		Observer: c.Observer.forGuard(c.Name), Logger: c.Logger, Now: c.Now,
+	}, link)), nil
 }
 
 func (c *Config) check() error {
 	switch {
 	case strings.TrimSpace(c.Name) == "":
 		return errors.New(`lambdaidem: Config.Name is required: name the operation, such as "charge-card"`)
-	case len(c.Name) > maxName || !utf8.ValidString(c.Name) || strings.ContainsFunc(c.Name, unicode.IsControl):
-		return fmt.Errorf("lambdaidem: Config.Name must be printable text of at most %d bytes", maxName)
+	case len(c.Name) > protocol.MaxName || !utf8.ValidString(c.Name) || strings.ContainsFunc(c.Name, unicode.IsControl):
+		return fmt.Errorf("lambdaidem: Config.Name must be printable text of at most %d bytes", protocol.MaxName)
 	case c.Retention != 0 && c.Retention < time.Millisecond:
 		return fmt.Errorf("lambdaidem: Config.Retention is %v: it must be at least 1ms, or 0 for the default", c.Retention)
 	case c.Lease != 0 && c.Lease < time.Millisecond:
@@ -108,16 +120,6 @@ func (c *Config) check() error {
 		return errors.New("lambdaidem: Config.Breaker has a negative Failures or Cooldown")
 	}
 	return nil
-}
-
-// now is as coarse as a stored time, so that every store judges alike.
-func (g *Guard) now() time.Time {
-	return time.UnixMilli(g.config.Now().UnixMilli()).UTC()
-}
-
-// logger is looked up late, as programs often set the default after New.
-func (g *Guard) logger() *slog.Logger {
-	return cmp.Or(g.config.Logger, slog.Default())
 }
 
 // mustHave refuses at start-up a wrapper that could only fail when invoked.

@@ -90,8 +90,9 @@ func TestImportsPointOneWay(t *testing.T) {
 		if err != nil || len(out) == 0 {
 			t.Fatalf("go list %s: %v", packages, err)
 		}
+		others := strings.ReplaceAll(string(out), "github.com/lambdaidem/toolkit/", "")
 		for prefix := range strings.FieldsSeq(banned) {
-			if strings.Contains(string(out), "\n"+prefix) {
+			if strings.Contains(others, "\n"+prefix) {
 				t.Errorf("%s links %s", packages, prefix)
 			}
 		}

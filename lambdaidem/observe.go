@@ -2,9 +2,11 @@ package lambdaidem
 
 import (
 	"context"
-	"fmt"
-	"log/slog"
+	"slices"
 	"time"
+
+	"github.com/lambdaidem/toolkit/internal/protocol"
+	verdict "github.com/lambdaidem/toolkit/internal/verdict"
 )
 
 // Observer gets one report for each call of [Do] or of a wrapped handler, just
@@ -52,57 +54,39 @@ type StoreCall struct {
 }
 
 // Outcome is what the guard did with an event.
-type Outcome string
+type Outcome = verdict.Outcome
 
 // The outcomes. Only the first three can mean that the work is done.
 const (
-	OutcomeRan         Outcome = "ran"          // the handler ran and its answer is stored
-	OutcomeReplayed    Outcome = "replayed"     // a duplicate got the stored answer
-	OutcomeNotRecorded Outcome = "not_recorded" // the handler ran and its answer could not be stored
-	OutcomeReleased    Outcome = "released"     // the handler returned an error or panicked; a retry will run it
-	OutcomeInProgress  Outcome = "in_progress"  // ErrInProgress
-	OutcomeMismatch    Outcome = "mismatch"     // ErrMismatch
-	OutcomeInDoubt     Outcome = "in_doubt"     // ErrInDoubt
-	OutcomeLeaseLost   Outcome = "lease_lost"   // ErrLeaseLost
-	OutcomeStoreError  Outcome = "store_error"  // ErrStore
-	OutcomeRefused     Outcome = "refused"      // no key, or a payload that could not be read
-	OutcomeNotStarted  Outcome = "not_started"  // out of time, or held back by a failure before it
+	OutcomeRan         = verdict.OutcomeRan         // "ran": the handler ran and its answer is stored
+	OutcomeReplayed    = verdict.OutcomeReplayed    // "replayed": a duplicate got the stored answer
+	OutcomeNotRecorded = verdict.OutcomeNotRecorded // "not_recorded": the handler ran and its answer could not be stored
+	OutcomeReleased    = verdict.OutcomeReleased    // "released": the handler returned an error or panicked; a retry will run it
+	OutcomeInProgress  = verdict.OutcomeInProgress  // "in_progress": ErrInProgress
+	OutcomeMismatch    = verdict.OutcomeMismatch    // "mismatch": ErrMismatch
+	OutcomeInDoubt     = verdict.OutcomeInDoubt     // "in_doubt": ErrInDoubt
+	OutcomeLeaseLost   = verdict.OutcomeLeaseLost   // "lease_lost": ErrLeaseLost
+	OutcomeStoreError  = verdict.OutcomeStoreError  // "store_error": ErrStore
+	OutcomeRefused     = verdict.OutcomeRefused     // "refused": no key, or a payload that could not be read
+	OutcomeNotStarted  = verdict.OutcomeNotStarted  // "not_started": out of time, or held back by a failure before it
 )
 
-func (c *call) observeStore(op string, start time.Time, records int, err error) {
-	if c.config.Observer == nil {
-		return
+// forGuard returns the observer as the guard of that name calls it.
+func (o Observer) forGuard(name string) func(context.Context, protocol.Report) {
+	if o == nil {
+		return nil
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.storeCalls = append(c.storeCalls, StoreCall{op, records, start, time.Since(start), err})
-}
-
-// report hands the observer the call's n records.
-func (c *call) report(n int, record func(int) (id string, r result)) {
-	if c.config.Observer == nil {
-		return
+	return func(ctx context.Context, r protocol.Report) {
+		report := Report{Name: name, RequestID: r.RequestID, Start: r.Start, Records: make([]RecordReport, r.Records)}
+		for i := range report.Records {
+			id, result := r.Record(i)
+			report.Records[i] = RecordReport{ID: id, Outcome: result.Outcome, InDoubt: result.InDoubt, Err: result.Err}
+		}
+		report.StoreCalls = slices.Grow(report.StoreCalls, len(r.Tries))
+		for _, try := range r.Tries {
+			report.StoreCalls = append(report.StoreCalls, StoreCall(try))
+		}
+		report.Duration = time.Since(r.Start)
+		o(ctx, report)
 	}
-	records := make([]RecordReport, n)
-	for i := range records {
-		id, r := record(i)
-		records[i] = RecordReport{ID: id, Outcome: r.outcome, InDoubt: r.inDoubt, Err: r.err}
-	}
-	c.config.Observer(c.detached, Report{c.config.Name, c.requestID, c.began, time.Since(c.began), records, c.storeCalls})
-}
-
-func (c *call) warn(msg, id string, err error) { c.log(slog.LevelWarn, msg, id, err) }
-
-func (c *call) log(level slog.Level, msg, id string, err error, more ...slog.Attr) {
-	attrs := append([]slog.Attr{slog.String("guard", c.config.Name)}, more...)
-	if c.requestID != "" {
-		attrs = append(attrs, slog.String("requestId", c.requestID))
-	}
-	if id != "" {
-		attrs = append(attrs, slog.String("record", id))
-	}
-	if err != nil {
-		attrs = append(attrs, slog.String("error", fmt.Sprint(err))) // fmt survives a nil pointer
-	}
-	c.logger().LogAttrs(c.detached, level, "lambdaidem: "+msg, attrs...)
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/aws/aws-lambda-go/lambda/messages"
 
 	"github.com/lambdaidem/toolkit/internal/payload"
+	"github.com/lambdaidem/toolkit/internal/protocol"
+	verdict "github.com/lambdaidem/toolkit/internal/verdict"
 )
 
 // WrapOptions says how [Wrap] tells events apart. One of KeyFields and Key is
@@ -43,7 +45,7 @@ func Wrap[In, Out any](g *Guard, h func(context.Context, In) (Out, error), o *Wr
 
 	return func(ctx context.Context, event json.RawMessage) (Out, error) {
 		// Decoded only when needed: a duplicate need not fit today's In.
-		input := sync.OnceValues(func() (In, error) { return unmarshalPayload[In](event) })
+		input := sync.OnceValues(func() (In, error) { return payload.Unmarshal[In](event) })
 		key := func() (string, error) {
 			if keyFunc == nil {
 				return fields.keyOf(event)
@@ -54,14 +56,18 @@ func Wrap[In, Out any](g *Guard, h func(context.Context, In) (Out, error), o *Wr
 			}
 			return keyFunc(in)
 		}
-		out, err := do(ctx, g, fields.identity(key, event), func(ctx context.Context) (out Out, err error) {
+		describe := func() (protocol.Event, error) {
+			key, err := key()
+			return fields.event(key, err, event)
+		}
+		out, err := do(ctx, g, describe, func(ctx context.Context) (out Out, err error) {
 			in, err := input()
 			if err != nil {
 				return out, err
 			}
 			return h(ctx, in)
 		}, marshalResponse)
-		if f := failureIn(err); f != nil {
+		if f := verdict.FailureIn(err); f != nil {
 			if f.Code == "" {
 				return out, f
 			}

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/lambdaidem/toolkit/internal/wire"
 )
 
 const version = 1
@@ -55,68 +57,38 @@ var errNotResponse = errors.New("the stored answer is not an HTTP response that 
 
 // Decode undoes Encode. The response shares no memory with data.
 func Decode(data []byte) (*Response, error) {
-	d := decoder{rest: data}
-	if d.uint() != version {
+	d := decoder{wire.NewReader(data)}
+	if d.Uvarint() != version {
 		return nil, errNotResponse
 	}
-	r := &Response{Layout: Layout(d.uint()), Status: int(number(&d, binary.Varint)), Description: d.text()}
-	r.Single = decodeHeaders(&d, d.text)
-	r.Multi = decodeHeaders(&d, d.texts)
-	form := d.uint()
-	if d.failed || form > undecoded || !slices.Contains([]Layout{Single, Multi, Both, Wire}, r.Layout) {
+	r := &Response{Layout: Layout(d.Uvarint()), Status: int(d.Varint()), Description: d.text()}
+	r.Single = decodeHeaders(d, d.text)
+	r.Multi = decodeHeaders(d, d.texts)
+	form := d.Uvarint()
+	if d.Failed() || form > undecoded || !slices.Contains([]Layout{Single, Multi, Both, Wire}, r.Layout) {
 		return nil, errNotResponse
 	}
 	if r.Base64 = form != plain; form == decoded {
-		r.Body = base64.StdEncoding.EncodeToString(d.rest)
+		r.Body = base64.StdEncoding.EncodeToString(d.Rest())
 	} else {
-		r.Body = string(d.rest)
+		r.Body = string(d.Rest())
 	}
 	return r, nil
 }
 
-func decodeHeaders[V any](d *decoder, value func() V) (headers map[string]V) {
+func decodeHeaders[V any](d decoder, value func() V) (headers map[string]V) {
 	for range d.length() {
 		headers = with(headers, d.text(), value())
 	}
 	return headers
 }
 
-// decoder gives zero values once it has failed.
-type decoder struct {
-	rest   []byte
-	failed bool
-}
+type decoder struct{ *wire.Reader }
 
-func number[N any](d *decoder, read func([]byte) (N, int)) N {
-	n, size := read(d.rest)
-	if size <= 0 {
-		*d = decoder{failed: true}
-		return n
-	}
-	d.rest = d.rest[size:]
-	return n
-}
+func (d decoder) length() int  { return d.Count(d.Uvarint()) }
+func (d decoder) text() string { return string(d.Take(d.length())) }
 
-func (d *decoder) uint() uint64 { return number(d, binary.Uvarint) }
-
-// length reads a count of things that each take a byte or more.
-func (d *decoder) length() int {
-	n := d.uint()
-	if n > uint64(len(d.rest)) {
-		*d = decoder{failed: true}
-		return 0
-	}
-	return int(n)
-}
-
-func (d *decoder) text() string {
-	n := d.length()
-	text := string(d.rest[:n])
-	d.rest = d.rest[n:]
-	return text
-}
-
-func (d *decoder) texts() (list []string) {
+func (d decoder) texts() (list []string) {
 	for range d.length() {
 		list = append(list, d.text())
 	}

@@ -20,7 +20,11 @@ import (
 	"google.golang.org/protobuf/types/descriptorpb"
 
 	"github.com/lambdaidem/toolkit/internal/httpx"
+	"github.com/lambdaidem/toolkit/internal/payload"
+	"github.com/lambdaidem/toolkit/internal/protocol"
+	verdict "github.com/lambdaidem/toolkit/internal/verdict"
 	"github.com/lambdaidem/toolkit/lambdaidem"
+	"github.com/lambdaidem/toolkit/lambdaidem/store"
 )
 
 const (
@@ -71,7 +75,7 @@ func UnaryServerInterceptor(g *lambdaidem.Guard, o *Options) grpc.UnaryServerInt
 	if g == nil {
 		panic("idemgrpc.UnaryServerInterceptor: the guard is nil; make one with lambdaidem.New")
 	}
-	i := &interceptor{guard: g, Options: *cmp.Or(o, &Options{})}
+	i := &interceptor{guard: (*protocol.Guard)(g), Options: *cmp.Or(o, &Options{})}
 	i.Methods = slices.Clone(i.Methods)
 	for _, method := range i.Methods {
 		// A misspelt name would quietly guard nothing.
@@ -84,7 +88,7 @@ func UnaryServerInterceptor(g *lambdaidem.Guard, o *Options) grpc.UnaryServerInt
 }
 
 type interceptor struct {
-	guard *lambdaidem.Guard
+	guard *protocol.Guard
 	Options
 }
 
@@ -98,44 +102,50 @@ func (i *interceptor) intercept(ctx context.Context, req any, info *grpc.UnarySe
 	if keyless {
 		err = httpx.KeyMissing
 	}
-	var scope string
-	var payload []byte
-	if err == nil {
-		scope, err = i.scope(ctx)
-	}
-	if err == nil {
-		payload, err = requestPayload(info.FullMethod, req)
-	}
-	if err != nil {
-		// With no key nothing runs, and the guard's observer counts the refusal.
-		_, _ = lambdaidem.Do[[]byte](ctx, i.guard, "", nil, nil)
-		return nil, i.refusal(ctx, info.FullMethod, err)
-	}
-
 	var first any
-	ran := false
-	stored, err := lambdaidem.Do(ctx, i.guard, lambdaidem.JoinKey(scope, key), payload, func(ctx context.Context) (_ []byte, err error) {
-		ran = true
-		if first, err = handler(ctx, req); err != nil {
-			if ctx.Err() == nil { // a refusal after that is likely to be about it
-				err = storable(err)
-			}
-			return nil, &handlerError{err}
+	_, r := i.guard.One(ctx, func() (protocol.Event, error) {
+		if err != nil {
+			return protocol.Event{}, httpx.NoKey(err)
 		}
-		return encode(first), nil
+		return i.describe(ctx, info.FullMethod, key, req)
+	}, func(ctx context.Context, _ *protocol.Attempt) (_ store.Answer, err error) {
+		if first, err = handler(ctx, req); err == nil {
+			return store.Answer{Encoding: store.Bytes, Data: encode(first)}, nil
+		}
+		if ctx.Err() == nil { // a refusal after that is likely to be about it
+			err = storable(err)
+		}
+		return store.Answer{}, err
 	})
-	switch {
-	case err != nil:
-		return nil, answerError(ctx, err, ran)
-	case ran:
-		return first, nil
+
+	if p := httpx.Verdict(r); p != nil {
+		if p == httpx.Internal {
+			cmp.Or(i.Logger, slog.Default()).ErrorContext(ctx, "lambdaidem: call refused", "method", info.FullMethod, "error", r.Err)
+		}
+		return nil, problem(p)
 	}
-	response, ok := decode(stored)
-	if !ok {
-		return nil, problem(httpx.Omitted)
+	if r.Outcome == lambdaidem.OutcomeReplayed {
+		var readable bool
+		if first, readable = decode(r.Answer.Data); r.Err == nil && !readable {
+			return nil, problem(httpx.Omitted)
+		}
+		markReplayed(ctx)
 	}
-	markReplayed(ctx)
-	return response, nil
+	if f := verdict.FailureIn(r.Err); f != nil {
+		return nil, failure(f)
+	} else if r.Err != nil {
+		return nil, r.Err
+	}
+	return first, nil
+}
+
+func (i *interceptor) describe(ctx context.Context, method, key string, req any) (protocol.Event, error) {
+	scope, err := i.scope(ctx)
+	if err != nil {
+		return protocol.Event{}, err
+	}
+	request, err := requestPayload(method, req)
+	return protocol.Event{Key: lambdaidem.JoinKey(scope, key), Fingerprint: payload.Fingerprint(request)}, err
 }
 
 // level says what the method promises of itself.

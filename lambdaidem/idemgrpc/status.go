@@ -1,11 +1,7 @@
 package idemgrpc
 
 import (
-	"cmp"
-	"context"
 	"encoding/base64"
-	"errors"
-	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
@@ -17,8 +13,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lambdaidem/toolkit/internal/httpx"
+	verdict "github.com/lambdaidem/toolkit/internal/verdict"
 	"github.com/lambdaidem/toolkit/lambdaidem"
-	"github.com/lambdaidem/toolkit/lambdaidem/store"
 )
 
 // The codes that the same request would meet again.
@@ -28,16 +24,10 @@ var storedCodes = []codes.Code{codes.InvalidArgument, codes.NotFound, codes.Alre
 // its message the google.rpc.Status in base64, so that details survive.
 const statusPrefix = "grpc-status:"
 
-// handlerError keeps a handler's error, which may come from another guard, from
-// being taken for this guard's verdict.
-type handlerError struct{ error }
-
-func (e *handlerError) Unwrap() error { return e.error }
-
 // storable turns a status that is an answer into a Failure.
 func storable(err error) error {
 	s := status.Convert(err)
-	if !slices.Contains(storedCodes, s.Code()) || errors.As(err, new(*lambdaidem.UncertainError)) {
+	if !slices.Contains(storedCodes, s.Code()) || verdict.IsUncertain(err) {
 		return err
 	}
 	p := s.Proto()
@@ -47,39 +37,6 @@ func storable(err error) error {
 		return err
 	}
 	return &lambdaidem.Failure{Code: statusPrefix + s.Code().String(), Message: base64.StdEncoding.EncodeToString(data)}
-}
-
-// answerError gives the client's view of an error from Do.
-func answerError(ctx context.Context, err error, ran bool) error {
-	switch e := err.(type) { //nolint:errorlint // a verdict is the outermost error; what it wraps is not one
-	case *handlerError:
-		err = e.error
-	case *lambdaidem.NoKeyError:
-		return problem(httpx.KeyRefused)
-	case *lambdaidem.InProgressError, *lambdaidem.LeaseLostError:
-		return problem(httpx.InProgress)
-	case *lambdaidem.MismatchError:
-		return problem(httpx.Mismatch)
-	case *lambdaidem.InDoubtError:
-		return problem(httpx.InDoubt)
-	case *lambdaidem.ResultOmittedError:
-		return problem(httpx.Omitted)
-	case *lambdaidem.StoreError:
-		return problem(httpx.Unavailable)
-	}
-	f, failed := errors.AsType[*lambdaidem.Failure](err)
-	switch {
-	case failed && f != nil && !errors.As(err, new(*lambdaidem.UncertainError)):
-		if !ran {
-			markReplayed(ctx)
-		}
-		return failure(f)
-	case !ran: // out of time before the claim
-		return problem(httpx.Unavailable)
-	case errors.Is(err, store.ErrCondition):
-		return problem(httpx.Conflict)
-	}
-	return err
 }
 
 func failure(f *lambdaidem.Failure) error {
@@ -105,16 +62,6 @@ func failure(f *lambdaidem.Failure) error {
 		code = codes.Internal
 	}
 	return withReason(code, f.Message, f.Code, "")
-}
-
-// refusal answers a call that cannot be guarded, and logs a fault of the server's.
-func (i *interceptor) refusal(ctx context.Context, method string, err error) error {
-	p, ok := errors.AsType[*httpx.Problem](err)
-	if !ok {
-		p = httpx.Internal
-		cmp.Or(i.Logger, slog.Default()).ErrorContext(ctx, "lambdaidem: call refused", "method", method, "error", err)
-	}
-	return problem(p)
 }
 
 // problem spells one of the guard's own answers.

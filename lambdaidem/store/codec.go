@@ -6,6 +6,8 @@ import (
 	"hash/crc32"
 	"slices"
 	"time"
+
+	"github.com/lambdaidem/toolkit/internal/wire"
 )
 
 // Format is the version of the encoding that [Record.Append] writes.
@@ -60,56 +62,27 @@ func Decode(id string, b []byte) (*Record, error) {
 	if end < 1 || b[0] != Format || crc32.ChecksumIEEE(b[:end]) != binary.BigEndian.Uint32(b[end:]) {
 		return nil, fmt.Errorf("%w: %s fails its checksum", ErrUnreadable, id)
 	}
-	d := decoder{rest: b[1:end]}
-	r := &Record{ID: id, State: State(d.upTo(byte(Completed))), InDoubt: d.upTo(1) == 1}
-	copy(r.Fingerprint[:], d.take(int64(len(r.Fingerprint))))
-	r.Owner, r.Version, r.RequestID = string(d.text()), d.number(), string(d.text())
+	d := decoder{wire.NewReader(b[1:end])}
+	r := &Record{ID: id, State: State(d.UpTo(byte(Completed))), InDoubt: d.UpTo(1) == 1}
+	copy(r.Fingerprint[:], d.Take(len(r.Fingerprint)))
+	r.Owner, r.Version, r.RequestID = string(d.text()), d.Varint(), string(d.text())
 	r.UpdatedAt, r.LeaseUntil, r.ExpiresAt = d.time(), d.time(), d.time()
 	r.Answer = d.answer()
-	for len(d.rest) > 0 && !d.bad {
+	for len(d.Rest()) > 0 {
 		r.Steps = append(r.Steps, Step{Name: string(d.text()), Answer: d.answer()})
 	}
-	if d.bad || r.State < Running || r.Owner == "" || r.Version < 1 {
+	if d.Failed() || r.State < Running || r.Owner == "" || r.Version < 1 {
 		return nil, fmt.Errorf("%w: %s is malformed", ErrUnreadable, id)
 	}
 	return r, nil
 }
 
-// decoder yields zero values once it has met bad input, so Decode checks once.
-type decoder struct {
-	rest []byte
-	bad  bool
-}
+type decoder struct{ *wire.Reader }
 
-func (d *decoder) take(n int64) []byte {
-	d.bad = d.bad || n < 0 || n > int64(len(d.rest))
-	if d.bad || n == 0 {
-		return nil
-	}
-	b := d.rest[:n:n]
-	d.rest = d.rest[n:]
-	return b
-}
+func (d decoder) count() int      { return d.Count(uint64(d.Varint())) }
+func (d decoder) text() []byte    { return d.Take(d.count()) }
+func (d decoder) time() time.Time { return time.UnixMilli(d.Varint()).UTC() }
 
-func (d *decoder) upTo(limit byte) byte {
-	b := d.take(1)
-	if b == nil || b[0] > limit {
-		d.bad = true
-		return 0
-	}
-	return b[0]
-}
-
-func (d *decoder) number() int64 {
-	v, n := binary.Varint(d.rest)
-	d.bad = d.bad || n <= 0
-	d.take(int64(n))
-	return v
-}
-
-func (d *decoder) text() []byte    { return d.take(d.number()) }
-func (d *decoder) time() time.Time { return time.UnixMilli(d.number()).UTC() }
-
-func (d *decoder) answer() Answer {
-	return Answer{Failed: d.upTo(1) == 1, Encoding: Encoding(d.upTo(byte(Omitted))), Data: d.text()}
+func (d decoder) answer() Answer {
+	return Answer{Failed: d.UpTo(1) == 1, Encoding: Encoding(d.UpTo(byte(Omitted))), Data: d.text()}
 }

@@ -48,6 +48,25 @@ func (r *Record) Fence() Fence {
 	return Fence{Owner: r.Owner, Version: r.Version}
 }
 
+// Matches checks the fence that a store keeps beside a record, for its conditions.
+// Were the two to differ, no write could ever pass the fence of what was read. The
+// error wraps [ErrUnreadable].
+func (r *Record) Matches(f Fence) error {
+	if f != r.Fence() {
+		return fmt.Errorf("%w: %s disagrees with itself on its owner or version", ErrUnreadable, r.ID)
+	}
+	return nil
+}
+
+// DataSize returns the bytes in the record's answer and steps.
+func (r *Record) DataSize() int {
+	size := len(r.Answer.Data)
+	for _, s := range r.Steps {
+		size += len(s.Answer.Data)
+	}
+	return size
+}
+
 // Gone reports whether the record counts as absent: it is nil, has expired, or
 // was released with nothing to remember.
 func (r *Record) Gone(now time.Time) bool {

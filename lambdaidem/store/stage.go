@@ -1,10 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"sync"
-	"sync/atomic"
 )
 
 // Effects are a handler's own writes, waiting to commit together with its
@@ -40,12 +39,22 @@ type Committer interface {
 	Commit(ctx context.Context, w Write, e Effects) Reply
 }
 
+// Wrapper is a store that passes its requests on to another, as for tracing. If
+// that one is a [Committer], the wrapper must be one too, and must either embed it
+// by its own type or have this method: staging needs the store itself.
+type Wrapper interface {
+	Store
+
+	// Unwrap returns the store that is wrapped.
+	Unwrap() Store
+}
+
 // RejectedError says that a commit was refused by a condition of its effects.
 // The guard goes on as if the handler had returned Err, which must not be nil.
 type RejectedError struct{ Err error }
 
 // Error returns the message of Err.
-func (e *RejectedError) Error() string { return e.Err.Error() }
+func (e *RejectedError) Error() string { return cmp.Or(e.Err, ErrCondition).Error() }
 
 // Unwrap returns Err.
 func (e *RejectedError) Unwrap() error { return e.Err }
@@ -54,76 +63,52 @@ func (e *RejectedError) Unwrap() error { return e.Err }
 // condition failed, so that an adapter can know one without importing the store.
 var ErrCondition = errors.New("the condition of a staged write failed")
 
-// Staging collects the effects of one attempt. The guard puts it in the
-// handler's context, and a store's package fills it through [Stage].
-type Staging struct {
-	// Store is the guard's store.
-	Store Store
-
-	mu      sync.Mutex
-	effects Effects
-	sealed  bool
-	steps   atomic.Int32 // how many are running
-}
-
-type stagingKey struct{}
-
-// WithStaging returns a context in which [Stage] adds to s.
-func WithStaging(ctx context.Context, s *Staging) context.Context {
-	return context.WithValue(ctx, stagingKey{}, s)
-}
-
-// BeginStep forbids staging until end is called. That holds for every context of
-// the attempt, since a step's func could stage with its handler's.
-func (s *Staging) BeginStep() (end func()) {
-	s.steps.Add(1)
-	return func() { s.steps.Add(-1) }
-}
+// ErrTooMuch is wrapped by a store's error for effects that one transaction cannot
+// hold: too many, too large, or two for one item. Fewer of them may fit.
+var ErrTooMuch = errors.New("too much for one transaction")
 
 // ErrInStep refuses a write that would be lost: a retry skips the step, and the
 // write is discarded with the attempt.
 var ErrInStep = errors.New("cannot stage inside a step, which a retry would skip: stage before or after it")
 
+// attempt is the running handler, as staging sees it.
+type attempt interface {
+	Stage(func(Committer, Effects) (Effects, error)) error
+	InStep() bool
+	Owner() string
+}
+
+// attemptOf looks under the key that the guard uses too: a nil *Effects.
+func attemptOf(ctx context.Context) attempt {
+	a, _ := ctx.Value((*Effects)(nil)).(attempt)
+	return a
+}
+
+// Stage calls add with the guard's store, or the innermost that it wraps, and the
+// effects staged so far, nil at first. It keeps what add returns unless that
+// fails. Calls for one attempt run one at a time. Stage fails outside a running
+// handler, while a step runs, and when the store is not a [Committer]; add must
+// refuse a Committer of the wrong kind.
+func Stage(ctx context.Context, add func(Committer, Effects) (Effects, error)) error {
+	a := attemptOf(ctx)
+	if a == nil {
+		return errors.New("cannot stage outside a guarded handler: pass the context that the handler was given")
+	}
+	return a.Stage(add)
+}
+
 // InStep reports whether a step of the attempt that ctx belongs to is running.
 // Effects that take writes after [Stage] has returned must then refuse them.
 func InStep(ctx context.Context) bool {
-	s, ok := ctx.Value(stagingKey{}).(*Staging)
-	return ok && s.steps.Load() > 0
+	a := attemptOf(ctx)
+	return a != nil && a.InStep()
 }
 
-// Seal ends staging and returns the effects, or nil if there are none.
-func (s *Staging) Seal() Effects {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.sealed = true
-	return s.effects
-}
-
-// Stage calls add with the guard's store and the effects staged so far, nil at
-// first, and keeps what it returns unless it fails. Calls for one attempt run
-// one at a time. Stage fails outside a running handler, while a step runs, and
-// when the store is not a [Committer]; add must refuse a Committer of the wrong
-// kind.
-func Stage(ctx context.Context, add func(Committer, Effects) (Effects, error)) error {
-	s, inHandler := ctx.Value(stagingKey{}).(*Staging)
-	if !inHandler {
-		return errors.New("cannot stage outside a guarded handler: pass the context that the handler was given")
+// Owner returns the Owner of the claims that the running handler holds, or ""
+// outside a handler.
+func Owner(ctx context.Context) string {
+	if a := attemptOf(ctx); a != nil {
+		return a.Owner()
 	}
-	if InStep(ctx) {
-		return ErrInStep
-	}
-	committer, ok := s.Store.(Committer)
-	if !ok {
-		return errors.New("cannot stage on this guard's store, which has no transactions: use dynamostore, pgstore or, in tests, idemtest")
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.sealed {
-		return errors.New("cannot stage after the handler has returned")
-	}
-	effects, err := add(committer, s.effects)
-	if err == nil {
-		s.effects = effects
-	}
-	return err
+	return ""
 }

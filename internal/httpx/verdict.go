@@ -1,0 +1,78 @@
+package httpx
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	verdict "github.com/lambdaidem/toolkit/internal/verdict"
+	"github.com/lambdaidem/toolkit/lambdaidem/store"
+)
+
+// Verdict returns the guard's own answer for a result, in HTTP and in gRPC. It is
+// nil where the handler's answer or error stands, be it fresh or replayed. [Internal]
+// means a fault of the server's, which the caller should log.
+func Verdict(r verdict.Result) *Problem {
+	switch r.Outcome {
+	case verdict.OutcomeRan, verdict.OutcomeNotRecorded:
+		return nil
+	case verdict.OutcomeReplayed:
+		if errors.Is(r.Err, verdict.ErrResultOmitted) {
+			return Omitted
+		}
+		return nil
+	case verdict.OutcomeReleased:
+		if errors.Is(r.Err, store.ErrCondition) {
+			return Conflict
+		}
+		return nil
+	case verdict.OutcomeRefused:
+		if p, ok := errors.AsType[*Problem](r.Err); ok {
+			return p
+		}
+		if errors.Is(r.Err, verdict.ErrNoKey) { // with its scope, it is too long
+			return KeyRefused
+		}
+		return Internal
+	case verdict.OutcomeInProgress, verdict.OutcomeLeaseLost:
+		return InProgress
+	case verdict.OutcomeMismatch:
+		return Mismatch
+	case verdict.OutcomeInDoubt:
+		return InDoubt
+	}
+	return Unavailable
+}
+
+// NoKey returns the guard's error for a key that could not be taken. That is an
+// ErrNoKey if the client is at fault.
+func NoKey(err error) error {
+	if errors.As(err, new(*Problem)) {
+		return verdict.NoKey(err)
+	}
+	return err
+}
+
+// OfFailure spells a stored failure. It hides one that has no status, whose message
+// was not written for the client.
+func OfFailure(f *verdict.Failure) *Problem {
+	if f.Status < http.StatusOK || f.Status > 599 {
+		return Internal
+	}
+	return &Problem{Status: f.Status, Code: f.Code, Detail: f.Message}
+}
+
+// NotStored is the status of a response that is passed on, and releases its key.
+type NotStored int
+
+func (e NotStored) Error() string { return fmt.Sprintf("the handler answered %d", int(e)) }
+
+// Answer returns what to store for a handler's response, or [NotStored]. cutOff says
+// that the handler's context had ended, which a refusal is then likely to be about.
+func (r *Response) Answer(cutOff bool) (store.Answer, error) {
+	failed := r.Status >= http.StatusBadRequest
+	if Retryable(r.Status) || failed && cutOff {
+		return store.Answer{}, NotStored(r.Status)
+	}
+	return store.Answer{Failed: failed, Encoding: store.Bytes, Data: r.Encode()}, nil
+}

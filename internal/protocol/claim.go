@@ -1,0 +1,118 @@
+package protocol
+
+import (
+	"crypto/rand"
+	"time"
+
+	verdict "github.com/lambdaidem/toolkit/internal/verdict"
+	"github.com/lambdaidem/toolkit/lambdaidem/store"
+)
+
+// state is how far a claim has come.
+type state uint8
+
+const (
+	unasked   state = iota // the store has not decided
+	refused                // the key is not ours, and result says why
+	held                   // the key is ours, and its handler has yet to start
+	abandoned              // the key is or may be ours, but will not run, and result says why
+	running                // its handler has started
+	closed                 // an ending is on its way, so renewals and steps have stopped
+)
+
+// Claim is one call's hold, or try at a hold, on one key. All the copies of an
+// event in a batch share one. Its unexported methods need the call's lock.
+type Claim struct {
+	call *Call
+	id   string
+
+	state  state
+	who    *Identity      // the copy that it was asked for with
+	result verdict.Result // once it is refused or abandoned, or its ending is over
+
+	readFirst bool          // the key probably has a record, and a read is cheaper than a refused write
+	seen      *store.Record // the last record found under the key
+	askedAt   time.Time     // zero once it has had its wait
+
+	record    store.Record // as last sent, with any steps and doubt since
+	fence     store.Fence  // admits all our writes so far, but no ending
+	confirmed int64        // the newest write that the store confirmed
+	heldUntil time.Time    // when that write's lease ends
+	replaced  bool         // another owner has taken over
+	attempt   *Attempt     // once it runs
+}
+
+// NewClaim returns a claim on an event's key that has yet to be acquired.
+func (c *Call) NewClaim(who *Identity) *Claim { return &Claim{call: c, id: who.id, who: who} }
+
+// ExpectRecord says that the key probably has a record.
+func (cl *Claim) ExpectRecord() { cl.call.locked(func() { cl.readFirst = true }) }
+
+// Result returns what became of the claim, or nothing if that is still open.
+func (cl *Claim) Result() (r verdict.Result) {
+	cl.call.locked(func() { r = cl.result })
+	return r
+}
+
+func (cl *Claim) refuse(r verdict.Result) { cl.state, cl.result = refused, r }
+
+// leased reports whether the store has ever shown the claim to be ours.
+func (cl *Claim) leased() bool { return cl.confirmed > 0 }
+
+// taking returns the write that makes us the owner in place of cl.seen.
+func (cl *Claim) taking(now time.Time) store.Write {
+	owner := cl.record.Owner
+	if owner == "" {
+		owner = rand.Text()
+	}
+	cl.record = store.Record{ID: cl.id, Fingerprint: cl.who.fingerprint, Owner: owner, Version: cl.record.Version, RequestID: cl.call.requestID}
+	if !cl.seen.Gone(now) {
+		cl.record.Steps, cl.record.InDoubt = cl.seen.Steps, cl.seen.Doubtful(now)
+	}
+	w := cl.renewal(now)
+	w.Expect = cl.seen.Fence()
+	return w
+}
+
+// renewal returns the claim as it now stands, with a new lease.
+func (cl *Claim) renewal(now time.Time) store.Write {
+	r := &cl.record
+	r.Version++
+	cl.call.stamp(r, store.Running, now, cl.call.lease())
+	w := store.Write{Record: *r, Expect: cl.fence}
+	cl.fence = r.Fence()
+	return w
+}
+
+// ending returns a write that completes the claim with answer or, if that is nil,
+// releases it. It leaves the fence where it is, for any ending that follows.
+func (cl *Claim) ending(answer *store.Answer) store.Write {
+	cl.state = closed
+	cl.record.Version++
+	r := cl.record
+	cl.call.stamp(&r, store.Released, cl.call.guard.now(), 0)
+	if answer != nil {
+		r.State, r.Answer, r.Steps, r.InDoubt = store.Completed, *answer, nil, false
+	}
+	return store.Write{Record: r, Expect: cl.fence}
+}
+
+// stamp sets a record's state and times. It expires Retention after its lease,
+// which for a record at rest ends now.
+func (c *Call) stamp(r *store.Record, state store.State, now time.Time, lease time.Duration) {
+	r.State, r.UpdatedAt, r.LeaseUntil = state, now, now.Add(lease).Truncate(time.Millisecond)
+	r.ExpiresAt = r.LeaseUntil.Add(c.guard.config.Retention).Truncate(time.Millisecond)
+}
+
+// ours returns the version of the owner's that the store holds after w, or 0.
+// A write that was sent twice is refused by its own first copy, and that is
+// success.
+func ours(w *store.Write, reply store.Reply) int64 {
+	switch {
+	case reply.Applied:
+		return w.Record.Version
+	case reply.Record != nil && reply.Record.Owner == w.Record.Owner:
+		return reply.Record.Version
+	}
+	return 0
+}

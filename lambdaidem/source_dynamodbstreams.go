@@ -1,0 +1,88 @@
+package lambdaidem
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/aws/aws-lambda-go/events"
+
+	"github.com/lambdaidem/toolkit/internal/payload"
+)
+
+// DynamoDBStreamsOptions sets up [DynamoDBStreams].
+type DynamoDBStreamsOptions = BatchOptions[events.DynamoDBEventRecord]
+
+// DynamoDBStreams guards a handler of one change to a table. The default key is
+// the stream's ARN and the event ID. The payload is the record's eventName, Keys,
+// NewImage and OldImage, with paths as in an event filter, such as
+// "dynamodb.NewImage.orderId.S".
+//
+// Changes to one item run in order, and a failure holds back that item's later
+// changes only. Lambda sends everything from the first failure again, and what
+// had finished does not run again.
+func DynamoDBStreams(g *Guard, h func(context.Context, events.DynamoDBEventRecord) error, o *DynamoDBStreamsOptions) func(context.Context, events.DynamoDBEvent) (events.DynamoDBEventResponse, error) {
+	s := newAdapter("DynamoDBStreams", g, h, o)
+	return func(ctx context.Context, event events.DynamoDBEvent) (events.DynamoDBEventResponse, error) {
+		var response events.DynamoDBEventResponse
+		if event.Records == nil {
+			return response, errNotFrom(ctx, "DynamoDB Streams", "Records")
+		}
+		failed, err := s.run(ctx, len(event.Records), func(i int) Message[events.DynamoDBEventRecord] {
+			return itemChange(&event.Records[i])
+		})
+		response.BatchItemFailures, err = listFailures[events.DynamoDBBatchItemFailure](failed, err, func(i int) string {
+			return event.Records[i].Change.SequenceNumber
+		})
+		return response, err
+	}
+}
+
+func itemChange(r *events.DynamoDBEventRecord) Message[events.DynamoDBEventRecord] {
+	m := Message[events.DynamoDBEventRecord]{Record: *r, ID: r.EventID}
+	m.Key, m.KeyErr = ownKey("eventSourceARN and eventID", r.EventSourceArn, r.EventID)
+	keys := itemJSON(r.Change.Keys)
+	item, err := payload.Marshal(keys)
+	m.Group = string(item)
+	m.Payload, m.Err = payload.Marshal(jsonObject{"eventName": r.EventName, "dynamodb": jsonObject{
+		"Keys": keys, "NewImage": itemJSON(r.Change.NewImage), "OldImage": itemJSON(r.Change.OldImage),
+	}})
+	m.Err = cmp.Or(m.Err, err)
+	return m
+}
+
+func itemJSON(item map[string]events.DynamoDBAttributeValue) jsonObject {
+	out := make(jsonObject, len(item))
+	for name, value := range item {
+		out[name] = attributeJSON(value)
+	}
+	return out
+}
+
+// attributeJSON is DynamoDB's own JSON, but with sets sorted: their order means
+// nothing and is not kept.
+func attributeJSON(v events.DynamoDBAttributeValue) any {
+	if v.IsNull() {
+		return jsonObject{"NULL": true}
+	}
+	switch v.DataType() {
+	case events.DataTypeString:
+		return jsonObject{"S": v.String()}
+	case events.DataTypeMap:
+		return jsonObject{"M": itemJSON(v.Map())}
+	case events.DataTypeList:
+		list := make([]any, len(v.List()))
+		for i, element := range v.List() {
+			list[i] = attributeJSON(element)
+		}
+		return jsonObject{"L": list}
+	case events.DataTypeStringSet:
+		return jsonObject{"SS": slices.Sorted(slices.Values(v.StringSet()))}
+	case events.DataTypeNumberSet:
+		return jsonObject{"NS": slices.Sorted(slices.Values(v.NumberSet()))}
+	case events.DataTypeBinarySet:
+		return jsonObject{"BS": slices.SortedFunc(slices.Values(v.BinarySet()), bytes.Compare)}
+	}
+	return v
+}
