@@ -27,9 +27,9 @@ type Options struct {
 
 // Store is a store on one PostgreSQL table. It is safe for concurrent use.
 type Store struct {
-	pool  *pgxpool.Pool // the caller's: for handlers' transactions and for upkeep
-	own   *pgxpool.Pool // for records
-	table string        // quoted
+	pool  livePool // the caller's: for handlers' transactions and for upkeep
+	own   livePool // for records
+	table string   // quoted
 
 	getSQL, putSQL string
 }
@@ -65,13 +65,23 @@ func New(pool *pgxpool.Pool, table string, o *Options) *Store {
 	if err != nil {
 		panic("pgstore.New: Options.MaxConns: " + err.Error())
 	}
-	s := &Store{pool: pool, own: own, table: name.Sanitize()}
+	s := &Store{pool: livePool{Pool: pool}, own: livePool{Pool: own}, table: name.Sanitize()}
 	s.getSQL, s.putSQL = s.sql(getSQL), s.sql(putSQL)
 	return s
 }
 
 // Close closes the store's own connections, and leaves the pool open.
 func (s *Store) Close() { s.own.Close() }
+
+// release gives back one of the store's own connections. If it has broken, so may
+// all the others have.
+func (s *Store) release(conn *pgxpool.Conn) {
+	if conn.Conn().IsClosed() {
+		s.own.distrust()
+		s.pool.distrust()
+	}
+	s.own.release(conn)
+}
 
 // sql puts the store's table in a statement.
 func (s *Store) sql(statement string) string {

@@ -2,7 +2,6 @@ package pgstore
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -67,8 +66,10 @@ func (s *Store) Get(ctx context.Context, ids []string) []store.Reply {
 }
 
 // Put implements [store.Store] with one statement, and one more to read what
-// stood in the way of any write that lost a race while the first ran.
+// stood in the way of any write that lost a race while the first ran. A takeover
+// first ends the transaction of the owner that it replaces.
 func (s *Store) Put(ctx context.Context, writes []store.Write) []store.Reply {
+	s.evict(ctx, writes)
 	found, err := s.query(ctx, s.putSQL, columns(writes)...)
 	if err != nil {
 		return slices.Repeat([]store.Reply{{Err: err}}, len(writes))
@@ -123,8 +124,13 @@ func (s *Store) query(ctx context.Context, sql string, args ...any) (map[string]
 		stored  []byte
 	)
 	replies := map[string]store.Reply{}
-	rows, _ := s.own.Query(ctx, sql, args...) // rows holds the error
-	_, err := pgx.ForEachRow(rows, []any{&id, &applied, &owner, &version, &stored}, func() error {
+	conn, err := s.own.acquire(ctx)
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	defer s.release(conn)
+	rows, _ := conn.Query(ctx, sql, args...) // rows holds the error
+	_, err = pgx.ForEachRow(rows, []any{&id, &applied, &owner, &version, &stored}, func() error {
 		reply := store.Reply{Applied: applied}
 		if owner != nil && version != nil {
 			reply.Record, reply.Err = decode(id, store.Fence{Owner: *owner, Version: *version}, stored)
@@ -137,9 +143,11 @@ func (s *Store) query(ctx context.Context, sql string, args ...any) (map[string]
 
 func decode(id string, columns store.Fence, stored []byte) (*store.Record, error) {
 	r, err := store.Decode(id, stored)
-	// Were these to differ, no write could ever pass the fence of what was read.
-	if err == nil && r.Fence() != columns {
-		return nil, fmt.Errorf("%w: %s disagrees with itself on its owner or version", store.ErrUnreadable, id)
+	if err == nil {
+		err = r.Matches(columns)
 	}
-	return r, err
+	if err != nil {
+		return nil, err
+	}
+	return r, nil
 }

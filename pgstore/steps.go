@@ -16,8 +16,15 @@ type outsideSteps struct {
 	attempt context.Context
 }
 
+// refuses passes a refusal through [store.Stage], so that it fails the attempt
+// even if the handler ignores it.
+func (t outsideSteps) refuses() bool {
+	return store.InStep(t.attempt) &&
+		store.Stage(t.attempt, func(store.Committer, store.Effects) (store.Effects, error) { return nil, store.ErrInStep }) != nil
+}
+
 func (t outsideSteps) Begin(ctx context.Context) (pgx.Tx, error) {
-	if store.InStep(t.attempt) {
+	if t.refuses() {
 		return nil, store.ErrInStep
 	}
 	savepoint, err := t.Tx.Begin(ctx)
@@ -28,35 +35,35 @@ func (t outsideSteps) Begin(ctx context.Context) (pgx.Tx, error) {
 }
 
 func (t outsideSteps) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
-	if store.InStep(t.attempt) {
+	if t.refuses() {
 		return pgconn.CommandTag{}, store.ErrInStep
 	}
 	return t.Tx.Exec(ctx, sql, args...)
 }
 
 func (t outsideSteps) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, rows pgx.CopyFromSource) (int64, error) {
-	if store.InStep(t.attempt) {
+	if t.refuses() {
 		return 0, store.ErrInStep
 	}
 	return t.Tx.CopyFrom(ctx, table, columns, rows)
 }
 
 func (t outsideSteps) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	if store.InStep(t.attempt) {
+	if t.refuses() {
 		return refusedBatch{}.Query()
 	}
 	return t.Tx.Query(ctx, sql, args...)
 }
 
 func (t outsideSteps) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	if store.InStep(t.attempt) {
+	if t.refuses() {
 		return refusedRows{}
 	}
 	return t.Tx.QueryRow(ctx, sql, args...)
 }
 
 func (t outsideSteps) SendBatch(ctx context.Context, batch *pgx.Batch) pgx.BatchResults {
-	if store.InStep(t.attempt) {
+	if t.refuses() {
 		return refusedBatch{}
 	}
 	return t.Tx.SendBatch(ctx, batch)

@@ -23,6 +23,11 @@ import (
 // success becomes an error. Code that wants to commit or roll back takes a
 // savepoint from Begin.
 //
+// The transaction's application_name names the attempt's owner; leave it so. If
+// the process freezes, whoever takes over the claim ends the transaction, and with
+// it its locks. So does the server, once the transaction has been idle for 5
+// seconds more than the handler had left when it began.
+//
 // If the commit fails or cannot be confirmed, the guarded call returns an error.
 // A retry cannot repeat the writes, but after lambdaidem.ErrStore it is in
 // doubt. Tx itself fails outside a guarded handler and on another kind of store.
@@ -53,7 +58,7 @@ func Tx(ctx context.Context) (pgx.Tx, error) {
 	return t, nil
 }
 
-func (s *Store) begin(ctx context.Context) (pgx.Tx, error) { return s.pool.Begin(ctx) }
+func (s *Store) begin(ctx context.Context) (pgx.Tx, error) { return s.pool.begin(ctx, beginSQL(ctx)) }
 
 var (
 	errCommit = errors.New("pgstore: the guard commits this transaction once the handler returns: " +
