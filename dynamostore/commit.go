@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/aws/smithy-go"
@@ -82,6 +84,15 @@ func whyCancelled(cancelled *types.TransactionCanceledException, items []StagedI
 	return final
 }
 
+var overfills = says(`(?i)multiple operations on one item|\b4 ?MB|request size exceeded`)
+
+func statusOf(err error) int {
+	if response, ok := errors.AsType[*awshttp.ResponseError](err); ok {
+		return response.HTTPStatusCode()
+	}
+	return 0
+}
+
 // explainCommit blames the staged items, since the claim has shown the store's
 // own table to be sound.
 func explainCommit(err error, items []StagedItem) error {
@@ -100,8 +111,10 @@ func explainCommit(err error, items []StagedItem) error {
 	case code == "AccessDeniedException":
 		fix = "permission denied: the function's IAM role needs dynamodb:PutItem on the idempotency table, " +
 			"and PutItem, UpdateItem, DeleteItem or ConditionCheckItem for each staged item"
+	case code == "ValidationException" && overfills(err) || statusOf(err) == http.StatusRequestEntityTooLarge:
+		fix, err = "an item is staged twice, or they do not all fit in 4 MB", fmt.Errorf("%w: %w", store.ErrTooMuch, err)
 	case code == "ValidationException" || errors.As(err, new(smithy.InvalidParamsError)):
-		fix = "the staged items are not valid: check that none is staged twice and that all fit in 4 MB"
+		fix = "the staged items are not valid"
 	default:
 		return passing(err)
 	}

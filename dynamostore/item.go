@@ -119,8 +119,8 @@ func head(id string, it item) (r *store.Record, parts int, err error) {
 	if r, parts, err = unpack(id, bytesOf(it[attrRecord])); err != nil {
 		return nil, 0, err
 	}
-	if r.Fence() != fenceOf(it) {
-		return nil, 0, fmt.Errorf("%w: item %s disagrees with itself on its owner or version", store.ErrUnreadable, id)
+	if err := r.Matches(fenceOf(it)); err != nil {
+		return nil, 0, err
 	}
 	return r, parts, nil
 }

@@ -26,7 +26,8 @@ const MaxStaged = 99
 //
 // Stage itself fails, and stages none of the items, outside a guarded handler,
 // while a step runs, on a store that cannot commit them, past [MaxStaged], and for
-// an item that is malformed or already staged. Return its error.
+// an item that is malformed or already staged. Return its error. Too many items, one
+// item twice, and at the commit more than 4 MB, wrap [store.ErrTooMuch].
 func Stage(ctx context.Context, items ...types.TransactWriteItem) error {
 	return stage(ctx, StagedItem{}, items)
 }
@@ -37,7 +38,9 @@ func Stage(ctx context.Context, items ...types.TransactWriteItem) error {
 // an error.
 func StageOr(ctx context.Context, onFail error, items ...types.TransactWriteItem) error {
 	if onFail == nil {
-		return errors.New("dynamostore: StageOr needs an error for a failed condition; without one, use Stage")
+		return fmt.Errorf("dynamostore: %w", store.Stage(ctx, func(store.Committer, store.Effects) (store.Effects, error) {
+			return nil, errors.New("StageOr needs an error for a failed condition; without one, use Stage")
+		}))
 	}
 	return stage(ctx, StagedItem{onFail: onFail}, items)
 }
@@ -142,7 +145,7 @@ func stage(ctx context.Context, like StagedItem, writes []types.TransactWriteIte
 			items = staged.items
 		}
 		if n := len(items) + len(writes); n > MaxStaged {
-			return nil, fmt.Errorf("cannot stage %d items: a transaction holds %d besides the record", n, MaxStaged)
+			return nil, fmt.Errorf("%w: cannot stage %d items, as it holds %d besides the record", store.ErrTooMuch, n, MaxStaged)
 		}
 		for _, w := range writes {
 			it, w := like, clone(w)
@@ -152,8 +155,8 @@ func stage(ctx context.Context, like StagedItem, writes []types.TransactWriteIte
 			}
 			// An item for success alone and one for always still meet on success.
 			if i := slices.IndexFunc(items, func(o StagedItem) bool { return o.target.same(it.target) }); i >= 0 {
-				return nil, fmt.Errorf("cannot stage the same item twice: %d and %d, on table %q, have one key; merge them into one write",
-					i, len(items), it.target.table)
+				return nil, fmt.Errorf("%w: cannot stage the same item twice: %d and %d, on table %q, have one key; merge them into one write",
+					store.ErrTooMuch, i, len(items), it.target.table)
 			}
 			it.Write, it.index = w, len(items)
 			items = append(items, it)

@@ -15,6 +15,7 @@ import (
 	"github.com/lambdaidem/toolkit/dynamostore"
 	"github.com/lambdaidem/toolkit/internal/rig"
 	"github.com/lambdaidem/toolkit/lambdaidem"
+	"github.com/lambdaidem/toolkit/lambdaidem/store"
 	"github.com/lambdaidem/toolkit/memstore"
 )
 
@@ -138,24 +139,32 @@ func TestWhatCannotCommitIsAClearErrorAndWritesNothing(t *testing.T) {
 	}
 	elsewhere, incomplete := l.add("b"), l.add("b")
 	elsewhere.Update.TableName, incomplete.Update.UpdateExpression = aws.String("missing-table"), nil
+	var heavy []types.TransactWriteItem
+	for i := range 45 {
+		heavy = append(heavy, l.put(fmt.Sprint(i), "1"))
+		heavy[i].Put.Item["data"] = &types.AttributeValueMemberB{Value: make([]byte, 390_000)}
+	}
 	for _, c := range []struct {
-		want  string
-		items []types.TransactWriteItem
+		tooMuch bool
+		want    string
+		items   []types.TransactWriteItem
 	}{
-		{"holds 99", hundred[:99]},
-		{"same item twice", []types.TransactWriteItem{l.add("a")}},
-		{"same item twice", []types.TransactWriteItem{l.put("a", "1")}},
-		{"staged twice", []types.TransactWriteItem{l.put("b", "1"), l.put("b", "2")}},
-		{"exactly one of", []types.TransactWriteItem{{}}},
-		{"does not exist", []types.TransactWriteItem{elsewhere}},
-		{"not valid", []types.TransactWriteItem{incomplete}},
+		{true, "holds 99", hundred[:99]},
+		{true, "same item twice", []types.TransactWriteItem{l.add("a")}},
+		{true, "same item twice", []types.TransactWriteItem{l.put("a", "1")}},
+		{true, "staged twice", []types.TransactWriteItem{l.put("b", "1"), l.put("b", "2")}},
+		{true, "4 MB", heavy[:11]},
+		{true, "4 MB", heavy},
+		{false, "exactly one of", []types.TransactWriteItem{{}}},
+		{false, "does not exist", []types.TransactWriteItem{elsewhere}},
+		{false, "not valid", []types.TransactWriteItem{incomplete}},
 	} {
 		l.runs = 0
 		err := l.twice(func(ctx context.Context) error {
 			return errors.Join(dynamostore.Stage(ctx, l.add("a")), dynamostore.Stage(ctx, c.items...))
 		})
-		if err == nil || !strings.Contains(err.Error(), c.want) {
-			t.Errorf("got %v, want %q", err, c.want)
+		if err == nil || !strings.Contains(err.Error(), c.want) || errors.Is(err, store.ErrTooMuch) != c.tooMuch {
+			t.Errorf("got %v, want %q and ErrTooMuch = %v", err, c.want, c.tooMuch)
 		}
 		l.want(2, "")
 	}

@@ -164,9 +164,16 @@ func (s *Store) send(ctx context.Context, n int, onNil store.Reply, command func
 func decode(id string, value []byte) (*store.Record, error) {
 	_, stored, _ := bytes.Cut(value, []byte("\n"))
 	r, err := store.Decode(id, stored)
-	// Were these to differ, no write could ever pass the fence of what was read.
-	if err == nil && !bytes.HasPrefix(value, heading(r.Fence())) {
-		return nil, fmt.Errorf("%w: %s disagrees with itself on its owner or version", store.ErrUnreadable, id)
+	if err != nil {
+		return nil, err
 	}
-	return r, err
+	// The script compares headings as text, so only the exact one gives the fence.
+	var f store.Fence
+	if bytes.HasPrefix(value, heading(r.Fence())) {
+		f = r.Fence()
+	}
+	if err := r.Matches(f); err != nil {
+		return nil, err
+	}
+	return r, nil
 }
