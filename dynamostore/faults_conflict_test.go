@@ -93,12 +93,13 @@ func TestTheWaitForATurnDoesNotCountAgainstATry(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
 	defer cancel()
 	var started atomic.Int64
-	_, err := lambdaidem.SQS(c.faulty, func(ctx context.Context, _ events.SQSMessage) error {
+	g, commits := c.watchCommits()
+	_, err := lambdaidem.SQS(g, func(ctx context.Context, _ events.SQSMessage) error {
 		started.Add(1)
 		return dynamostore.Stage(ctx, c.increment(nil))
 	}, &lambdaidem.SQSOptions{Concurrency: 100, ReportBatchItemFailures: true})(ctx, events.SQSEvent{Records: wireBatch(0, 100)})
-	if conflicts := c.count(faultproxy.CancelledByConflict); err != nil || conflicts > 0 || started.Load() == 0 {
-		t.Errorf("%d workers met %d conflicts, and the error is %v", started.Load(), conflicts, err)
+	if err := errors.Join(err, commits.err); err != nil || started.Load() == 0 {
+		t.Errorf("want each of %d workers to commit at its first try, got %.300v", started.Load(), err)
 	}
 	c.wantCounter(int(started.Load()))
 }

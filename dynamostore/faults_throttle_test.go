@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -94,17 +95,23 @@ func TestAPassingErrorGoesBackToTheGuardAfterOneRequest(t *testing.T) {
 	}
 }
 
-// firstCommit keeps the error of the first try at a commit.
-type firstCommit struct {
+// failedCommits keeps the errors of the tries at a commit.
+type failedCommits struct {
 	*dynamostore.Store
+	mu  sync.Mutex
 	err error
 }
 
-func (s *firstCommit) Commit(ctx context.Context, w store.Write, e store.Effects) store.Reply {
+func (c *wireCase) watchCommits() (*lambdaidem.Guard, *failedCommits) {
+	s := &failedCommits{Store: dynamostore.New(rig.DynamoDB(c, c.proxy.Route), c.table.name, nil)}
+	return quietGuard(c.T, s, lambdaidem.Config{Name: c.operation}), s
+}
+
+func (s *failedCommits) Commit(ctx context.Context, w store.Write, e store.Effects) store.Reply {
 	reply := s.Store.Commit(ctx, w, e)
-	if s.err == nil {
-		s.err = reply.Err
-	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.err = errors.Join(s.err, reply.Err)
 	return reply
 }
 
@@ -112,8 +119,8 @@ func TestOnlyAThrottledTransactionCountsAsThrottled(t *testing.T) {
 	table := newWireTable(t)
 	for fault, throttled := range map[faultproxy.Fault]bool{faultproxy.Throttle: true, faultproxy.CancelledByThrottle: true, faultproxy.CancelledByConflict: false} {
 		c := table.newCase(t, func(r faultproxy.Request) faultproxy.Fault { return map[int]faultproxy.Fault{1: fault}[r.N] })
-		s := &firstCommit{Store: dynamostore.New(rig.DynamoDB(t, c.proxy.Route), table.name, nil)}
-		c.wantDo(quietGuard(t, s, lambdaidem.Config{Name: c.operation}), wireAnswer, nil, func(ctx context.Context) ([]byte, error) {
+		g, s := c.watchCommits()
+		c.wantDo(g, wireAnswer, nil, func(ctx context.Context) ([]byte, error) {
 			return wireAnswer, dynamostore.Stage(ctx, c.increment(nil))
 		})
 		if s.err == nil || errors.Is(s.err, store.ErrThrottled) != throttled {
