@@ -41,7 +41,7 @@ func emitted(t *testing.T, template *stack.Template) map[series][]float64 {
 	t.Setenv("LAMBDAIDEM_SERVICE", resolve(environment.Variables["LAMBDAIDEM_SERVICE"]))
 	t.Setenv("AWS_LAMBDA_FUNCTION_NAME", "function")
 	var outcomes []lambdaidem.Outcome
-	for _, constant := range regexp.MustCompile(`Outcome = "(\w+)"`).FindAllStringSubmatch(read(t, "lambdaidem/observe.go"), -1) {
+	for _, constant := range regexp.MustCompile(`Outcome = "(\w+)"`).FindAllStringSubmatch(read(t, "internal/verdict/result.go"), -1) {
 		outcomes = append(outcomes, lambdaidem.Outcome(constant[1]))
 	}
 	r := report("g", 1, outcomes...)
