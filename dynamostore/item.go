@@ -5,11 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
-	"github.com/klauspost/compress/zstd"
 
+	"github.com/lambdaidem/toolkit/internal/squeeze"
 	"github.com/lambdaidem/toolkit/lambdaidem/store"
 )
 
@@ -36,7 +35,7 @@ const (
 	// partSize leaves room for the longest keys and a trail within DynamoDB's 400 KB.
 	partSize = 380 << 10
 	// maxPacked bounds what a damaged item can make us read or allocate.
-	maxPacked = store.MaxData + 1<<20
+	maxPacked = squeeze.Max
 	maxParts  = maxPacked/partSize + 1
 )
 
@@ -49,20 +48,6 @@ type packed struct {
 	parts  [][]byte // to be written first
 }
 
-// The codecs are made on first use, which a function with small results never reaches.
-var (
-	compressor = sync.OnceValue(func() *zstd.Encoder {
-		// Fixed, valid options cannot fail. The record has a checksum of its own.
-		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false),
-			zstd.WithWindowSize(1<<20), zstd.WithAllLitEntropyCompression(true))
-		return e
-	})
-	decompressor = sync.OnceValue(func() *zstd.Decoder {
-		d, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxPacked))
-		return d
-	})
-)
-
 func (s *Store) pack(w *store.Write) packed {
 	r := &w.Record
 	data := r.Append([]byte{packedPlain})
@@ -74,7 +59,7 @@ func (s *Store) pack(w *store.Write) packed {
 	}
 	units := func(b []byte) int { return (rest + len(b) + writeUnit - 1) / writeUnit }
 	if units(data) > 1 {
-		if smaller := compressor().EncodeAll(data[1:], []byte{packedZstd}); units(smaller) < units(data) {
+		if smaller := squeeze.Compress([]byte{packedZstd}, data[1:]); units(smaller) < units(data) {
 			data = smaller
 		}
 	}
@@ -97,7 +82,7 @@ func unpack(id string, data []byte) (r *store.Record, parts int, err error) {
 	switch packing {
 	case packedPlain:
 	case packedZstd:
-		if data, err = decompressor().DecodeAll(data, nil); err != nil {
+		if data, err = squeeze.Decompress(data); err != nil {
 			return nil, 0, fmt.Errorf("%w: item %s: %w", store.ErrUnreadable, id, err)
 		}
 	case packedSpread:

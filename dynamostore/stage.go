@@ -115,6 +115,9 @@ func (s *Staged) AwaitTurn(ctx context.Context) (done func()) {
 
 func (s *Store) queue() *itemQueue { return &s.items }
 
+// CommitsWithFailure serves [store.CommitsWithFailure].
+func (s *Staged) CommitsWithFailure() bool { return len(s.Items(store.Answer{Failed: true})) > 0 }
+
 // Items returns the writes that must commit with a record's answer.
 func (s *Staged) Items(a store.Answer) []StagedItem {
 	return slices.DeleteFunc(slices.Clone(s.items), func(it StagedItem) bool { return a.Failed && !it.always })
@@ -127,7 +130,7 @@ func (it StagedItem) Table() string { return it.target.table }
 // current is the stored item, or nil.
 func (it StagedItem) Rejection(current map[string]types.AttributeValue) error {
 	if it.onFail != nil {
-		return &store.RejectedError{Err: it.onFail}
+		return &store.RejectedError{Err: it.onFail, Chosen: true}
 	}
 	return &store.RejectedError{Err: &ConditionError{Index: it.index, Table: it.target.table, Item: it.Write, Current: current}}
 }

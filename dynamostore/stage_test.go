@@ -180,19 +180,19 @@ func TestStagingIsRefusedWhereItCouldBeLost(t *testing.T) {
 	errs := map[string]error{"outside a guarded handler": dynamostore.Stage(t.Context(), l.add("a"))}
 	_, errs["no transactions"] = lambdaidem.Do(t.Context(), quietGuard(t, memstore.New(), lambdaidem.Config{}), "k", nil, stage)
 	var kept context.Context
-	rig.Must(t, l.twice(func(ctx context.Context) error {
+	_, errs["could not be staged"] = lambdaidem.Do(t.Context(), l.guard, "k", nil, func(ctx context.Context) (int, error) {
 		_, errs["inside a step"] = lambdaidem.Step(ctx, "s", stage)
 		_, errs["a retry would skip"] = lambdaidem.Step(ctx, "closure", func(context.Context) (int, error) { return stage(ctx) })
 		errs["needs an error"], kept = dynamostore.StageOr(ctx, nil, l.add("a")), ctx
-		return nil
-	}))
+		return 0, nil
+	})
 	_, errs["after the handler has returned"] = stage(kept)
 	for want, err := range errs {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	l.want(1, "")
+	l.want(0, "")
 }
 
 func TestABatchStagesToOneItem(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 // BatchOptions sets up the adapter for a source that delivers records of type R.
 // Nil means all the defaults, which [SQS] alone refuses. An adapter panics, when
 // it is built, on a nil guard or handler, a malformed path, a negative
-// Concurrency, or both KeyFields and Key.
+// Concurrency, both KeyFields and Key, or both FingerprintFields and KeyOnly.
 type BatchOptions[R any] struct {
 	// KeyFields are paths into a record's JSON payload, as in [WrapOptions]. The
 	// default key is the producer's Idempotency-Key attribute, where the source
@@ -24,6 +24,16 @@ type BatchOptions[R any] struct {
 	// FingerprintFields are the only paths to compare between duplicates. The
 	// default is the whole payload, which is also compared if it has none of them.
 	FingerprintFields []string
+	// Payload returns what the fields look into and what is compared, for a record
+	// that is compressed, in Avro, or points to S3. Its error fails that record. It is
+	// called for one record at a time, before any runs. The default is the adapter's.
+	Payload func(R) ([]byte, error)
+	// IgnoreLabels names the labels that may differ between duplicates, in any letter
+	// case. Those of tracing and delivery are always ignored.
+	IgnoreLabels []string
+	// KeyOnly takes any record with a known key for a duplicate, whatever its payload
+	// and labels.
+	KeyOnly bool
 	// Concurrency is how many records may run at once. The default is 1, since
 	// handlers need not be goroutine-safe.
 	Concurrency int
@@ -53,7 +63,9 @@ type Message[R any] struct {
 	// Payload is what the options' fields look into, and what is compared between
 	// duplicates.
 	Payload []byte
-	// Labels are what besides the payload says what the message means.
+	// Labels are what besides the payload says what the message means, such as its
+	// attributes and its topic. Two messages with one key are a mismatch if both have a
+	// label and its values differ. Names match in any letter case. There may be 1,000.
 	Labels map[string]string
 	// Group puts messages in order: those of one group run in turn, and a failure
 	// holds back the rest. Empty means no group.
@@ -85,7 +97,7 @@ func newBatch[R any](name string, g *Guard, h func(context.Context, R) error, o 
 	if o.Concurrency < 0 {
 		panic("lambdaidem." + name + ": Concurrency must not be negative; leave it 0 to run records in turn")
 	}
-	fields := mustSelect(name, o.KeyFields, o.FingerprintFields, o.Key != nil)
+	d := newDescriber(name, &o)
 
 	return func(ctx context.Context, messages []Message[R]) []error {
 		b := batch.Batch{Items: make([]batch.Item, len(messages)), Concurrency: max(o.Concurrency, 1)}
@@ -93,7 +105,10 @@ func newBatch[R any](name string, g *Guard, h func(context.Context, R) error, o 
 			m := &messages[i]
 			b.Items[i] = batch.Item{Name: m.ID, Group: m.Group, Redelivered: m.Redelivered}
 		}
-		b.Describe = func(i int) (protocol.Event, error) { return o.describe(&messages[i], fields) }
+		b.Describe = func(i int) (protocol.Event, error) {
+			e, _, err := d.describe(&messages[i])
+			return e, err
+		}
 		b.Handle = func(ctx context.Context, i int) error { return h(ctx, messages[i].Record) }
 		if o.OnFinal != nil {
 			b.OnFinal = func(ctx context.Context, i int, failure error) error {
@@ -102,18 +117,4 @@ func newBatch[R any](name string, g *Guard, h func(context.Context, R) error, o 
 		}
 		return b.Run(ctx, g.engine())
 	}
-}
-
-func (o *BatchOptions[R]) describe(m *Message[R], fields selectors) (protocol.Event, error) {
-	if m.Err != nil {
-		return protocol.Event{}, m.Err
-	}
-	key, err := m.Key, m.KeyErr
-	switch {
-	case o.Key != nil:
-		key, err = o.Key(m.Record)
-	case len(o.KeyFields) > 0:
-		key, err = fields.keyOf(m.Payload)
-	}
-	return fields.event(key, err, m.Payload)
 }

@@ -32,11 +32,11 @@ import (
 // the record or not at all.
 func Do[T any](ctx context.Context, g *Guard, key string, payload any, fn func(context.Context) (T, error)) (T, error) {
 	describe := func() (protocol.Event, error) {
-		fingerprint, err := input.Of(payload)
+		digests, err := input.Of(payload)
 		if err != nil {
 			err = fmt.Errorf("lambdaidem: cannot fingerprint the payload; pass exported fields, bytes or nil: %w", err)
 		}
-		return protocol.Event{Key: key, Fingerprint: fingerprint}, err
+		return protocol.Event{Key: key, Print: digests}, err
 	}
 	return do(ctx, g, describe, fn, input.MarshalWhole)
 }

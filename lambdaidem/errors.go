@@ -13,7 +13,8 @@ var (
 	ErrNoKey = verdict.ErrNoKey
 	// ErrInProgress ([InProgressError]): another call holds the key. Try later.
 	ErrInProgress = verdict.ErrInProgress
-	// ErrMismatch ([MismatchError]): the key was used with another payload.
+	// ErrMismatch ([MismatchError]): the key was used with another payload. The
+	// error says what differed, never its value, and which option applies.
 	ErrMismatch = verdict.ErrMismatch
 	// ErrInDoubt ([InDoubtError]): the work may have been done in part, and
 	// Config.HoldInDoubt holds it until the key is forgotten.
@@ -22,8 +23,11 @@ var (
 	// one recorded nothing.
 	ErrLeaseLost = verdict.ErrLeaseLost
 	// ErrResultOmitted ([ResultOmittedError]): the work is done, but its result
-	// cannot be replayed. From [Step], only that step is done.
+	// cannot be replayed.
 	ErrResultOmitted = verdict.ErrResultOmitted
+	// ErrStepResultOmitted ([StepResultOmittedError]): a [Step], or a nested guard's
+	// work, is done but its result cannot be replayed. The operation is not done.
+	ErrStepResultOmitted = verdict.ErrStepResultOmitted
 	// ErrStore ([StoreError]): the store failed. The error wraps the cause.
 	ErrStore = verdict.ErrStore
 	// ErrNotFound ([NotFoundError]): the key counts as new (see [Guard.Lookup]).
@@ -45,6 +49,8 @@ type (
 	LeaseLostError = verdict.LeaseLostError
 	// ResultOmittedError is the type of [ErrResultOmitted].
 	ResultOmittedError = verdict.ResultOmittedError
+	// StepResultOmittedError is the type of [ErrStepResultOmitted].
+	StepResultOmittedError = verdict.StepResultOmittedError
 	// StoreError is the type of [ErrStore].
 	StoreError = verdict.StoreError
 	// NotFoundError is the type of [ErrNotFound].

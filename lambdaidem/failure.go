@@ -1,6 +1,10 @@
 package lambdaidem
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+
 	verdict "github.com/lambdaidem/toolkit/internal/verdict"
 )
 
@@ -22,14 +26,18 @@ type Failure = verdict.Failure
 // Final returns err as a [*Failure]: the one it wraps, or else one with its
 // message. The result does not wrap err, because a replay could not. Nil, and
 // an error marked by [InDoubt], are returned as they are.
+//
+// If err joins several errors, the result holds both the Failure and err. The guard
+// must still see whether one of them is from a [Step] that did not finish.
 func Final(err error) error {
 	if err == nil || verdict.IsUncertain(err) {
 		return err
 	}
-	if f := verdict.FailureIn(err); f != nil {
-		return f
+	f := cmp.Or(verdict.FailureIn(err), &Failure{Message: fmt.Sprint(err)})
+	if errors.As(err, new(interface{ Unwrap() []error })) {
+		return verdict.FailureWith(f, err)
 	}
-	return &Failure{Message: err.Error()}
+	return f
 }
 
 // InDoubt marks err as "the effect may have happened", as after a provider's

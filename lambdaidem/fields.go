@@ -8,14 +8,20 @@ import (
 	verdict "github.com/lambdaidem/toolkit/internal/verdict"
 )
 
-// selectors are the checked KeyFields and FingerprintFields of a wrapper.
-type selectors struct{ key, fingerprint payload.Paths }
+// selectors are a wrapper's checked options for telling events apart.
+type selectors struct {
+	key, fingerprint payload.Paths
+	keyOnly          bool
+}
 
-func mustSelect(wrapper string, keyFields, fingerprintFields []string, hasKeyFunc bool) selectors {
+func mustSelect(wrapper string, keyFields, fingerprintFields []string, hasKeyFunc, keyOnly bool) selectors {
 	if hasKeyFunc && len(keyFields) > 0 {
 		panic("lambdaidem." + wrapper + ": set KeyFields or Key, not both")
 	}
-	return selectors{mustParse(wrapper, "KeyFields", keyFields), mustParse(wrapper, "FingerprintFields", fingerprintFields)}
+	if keyOnly && len(fingerprintFields) > 0 {
+		panic("lambdaidem." + wrapper + ": set FingerprintFields or KeyOnly, not both")
+	}
+	return selectors{mustParse(wrapper, "KeyFields", keyFields), mustParse(wrapper, "FingerprintFields", fingerprintFields), keyOnly}
 }
 
 func mustParse(wrapper, option string, fields []string) payload.Paths {
@@ -36,9 +42,9 @@ func (s selectors) event(key string, keyErr error, doc []byte) (protocol.Event, 
 	if keyErr != nil {
 		return protocol.Event{}, verdict.NoKey(keyErr)
 	}
-	fingerprint, err := s.fingerprint.Fingerprint(doc)
+	digests, err := s.fingerprint.Print(doc)
 	if err != nil {
 		err = fmt.Errorf("lambdaidem: %w", err)
 	}
-	return protocol.Event{Key: key, Fingerprint: fingerprint}, err
+	return protocol.Event{Key: key, Print: digests, KeyOnly: s.keyOnly}, err
 }

@@ -42,7 +42,7 @@ type Config struct {
 	// [Attempt].InDoubt set.
 	HoldInDoubt bool
 
-	// CacheSize is how many completed records to keep in the process, within
+	// CacheSize is how many successes to keep in the process, within
 	// 16 MiB. The default is none, because [Guard.Forget] cannot reach the
 	// caches of other processes.
 	CacheSize int
@@ -50,6 +50,10 @@ type Config struct {
 	// Breaker, if set, refuses new claims at once while the store keeps failing.
 	// The default is to try the store on every call.
 	Breaker *Breaker
+
+	// Cipher, if set, encrypts each answer and each step's result before it reaches the
+	// store. The default is to store them in clear.
+	Cipher Cipher
 
 	// Observer gets a report as each guarded call or batch ends. The default is
 	// none.
@@ -62,6 +66,19 @@ type Config struct {
 
 	// Now is the only source of the times in a record. The default is [time.Now].
 	Now func() time.Time
+}
+
+// Cipher is authenticated encryption with associated data, such as Tink's AEAD. It
+// must be safe for concurrent use, and able to decrypt with every key that it has
+// used within Config.Retention.
+//
+// The guard compresses an answer, and seals it bound to its record and step. A
+// [Failure]'s Code and the names of steps stay in clear. A result that cannot be
+// encrypted is omitted, as if it were too large. One that cannot be decrypted is
+// [ErrStore], and never runs again. Answers that were stored in clear still replay.
+type Cipher interface {
+	Encrypt(plaintext, associatedData []byte) ([]byte, error)
+	Decrypt(ciphertext, associatedData []byte) ([]byte, error)
 }
 
 // Breaker sets up a circuit breaker on new claims, for a long-lived process in
@@ -98,7 +115,7 @@ func New(s store.Store, c Config) (*Guard, error) {
 	}
 	return (*Guard)(protocol.New(protocol.Config{
 		Name: c.Name, Retention: cmp.Or(c.Retention, defaultRetention), Lease: c.Lease, Wait: c.Wait, HoldInDoubt: c.HoldInDoubt,
-		Observer: c.Observer.forGuard(c.Name), Logger: c.Logger, Now: c.Now,
+		Observer: c.Observer.forGuard(c.Name), Logger: c.Logger, Now: c.Now, Cipher: c.Cipher,
 	}, link)), nil
 }
 

@@ -29,7 +29,7 @@ func newHTTPGuard(wrapper string, g *Guard, hasHandler bool, o *HTTPOptions) *ht
 	if o != nil {
 		h.HTTPOptions = *o
 	}
-	h.fields = mustParse(wrapper, "FingerprintFields", h.FingerprintFields)
+	h.fields = mustSelect(wrapper, nil, h.FingerprintFields, false, h.KeyOnly).fingerprint
 	return h
 }
 
@@ -83,11 +83,11 @@ func (h *httpGuard) describe(ctx context.Context, r *httpRequest, key string) (p
 	if err != nil {
 		return protocol.Event{}, err
 	}
-	fingerprint, err := httpx.Fingerprint(r.Method, r.Path, r.rawQuery, r.Header, r.Body, h.fields)
+	digests, err := httpx.Fingerprint(r.Method, r.Path, r.rawQuery, r.Header, r.Body, h.fields)
 	if err != nil {
 		err = fmt.Errorf("%w: %w", httpx.BodyTwofold, err)
 	}
-	return protocol.Event{Key: JoinKey(scope, key), Fingerprint: fingerprint}, err
+	return protocol.Event{Key: JoinKey(scope, key), Print: digests, KeyOnly: h.KeyOnly}, err
 }
 
 // serve answers a request, given what key made of it. With neither a response

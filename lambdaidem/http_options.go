@@ -44,6 +44,10 @@ type HTTPOptions struct {
 	// body, which is also compared if it has none of them.
 	FingerprintFields []string
 
+	// KeyOnly takes any request of the same caller with a known key for a duplicate,
+	// whatever its method, path, query and body.
+	KeyOnly bool
+
 	// OptionalKey lets a POST or PATCH with no key through, unguarded. The
 	// default is a 400.
 	OptionalKey bool

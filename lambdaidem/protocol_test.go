@@ -4,7 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -56,12 +61,23 @@ func TestWhatPutsWorkInDoubt(t *testing.T) {
 		doubt bool
 	}{
 		"plain error":        {failing(errBoom), false},
-		"panic":              {func(context.Context) error { panic(errDeclined) }, false},
+		"panic":              {func(context.Context) error { panic(errDeclined) }, true},
 		"marked":             {failing(fmt.Errorf("charge: %w", lambdaidem.InDoubt(errBoom))), true},
 		"marked failure":     {failing(lambdaidem.InDoubt(errDeclined)), true},
 		"marked, then final": {failing(lambdaidem.Final(lambdaidem.InDoubt(errBoom))), true},
 		"nil failure":        {failing((*lambdaidem.Failure)(nil)), false},
-		"error, cut off":     {func(ctx context.Context) error { <-ctx.Done(); return errBoom }, true},
+		"own timeout":        {failing(fmt.Errorf("charge: %w", context.DeadlineExceeded)), true},
+		"socket timeout":     {failing(errors.Join(errBoom, &url.Error{Err: &net.OpError{Err: os.ErrDeadlineExceeded}})), true},
+		"gRPC timeout":       {failing(fmt.Errorf("charge: %w", errors.New("rpc error: code = DeadlineExceeded desc = late"))), true},
+		"no response":        {failing(&url.Error{Err: io.EOF}), true},
+		"connection reset":   {failing(&url.Error{Err: &net.OpError{Err: syscall.ECONNRESET}}), true},
+		"connection refused": {failing(&url.Error{Err: &net.OpError{Err: syscall.ECONNREFUSED}}), false},
+		"end of a file":      {failing(io.EOF), false},
+		"step that panics": {func(ctx context.Context) error {
+			panicOf(func() { _, _ = lambdaidem.Step(ctx, "s", func(context.Context) (int, error) { panic("boom") }) })
+			return errBoom
+		}, true},
+		"error, cut off": {func(ctx context.Context) error { <-ctx.Done(); return errBoom }, true},
 	} {
 		withFixture(t, config{}, func(f *fixture) {
 			f.equal(panicOf(func() { _, _ = f.do(f.within(time.Second), c.fn) }) != nil, name == "panic")

@@ -319,7 +319,11 @@ func sourceNamed(tb testing.TB, name string) sourceKind {
 }
 
 func sourceGuard(observer lambdaidem.Observer) *lambdaidem.Guard {
-	g, err := lambdaidem.New(memstore.New(), lambdaidem.Config{Name: "orders", Observer: observer, Logger: slog.New(slog.DiscardHandler)})
+	return sourceGuardOn(memstore.New(), observer)
+}
+
+func sourceGuardOn(s *memstore.Store, observer lambdaidem.Observer) *lambdaidem.Guard {
+	g, err := lambdaidem.New(s, lambdaidem.Config{Name: "orders", Observer: observer, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		panic(err)
 	}

@@ -5,9 +5,10 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
-	"github.com/lambdaidem/toolkit/internal/payload"
 	"github.com/lambdaidem/toolkit/lambdaidem"
+	"github.com/lambdaidem/toolkit/lambdaidem/store"
 )
 
 // Stored records hold these keys and fingerprints. If one changes, a deploy runs
@@ -50,21 +51,26 @@ func TestDefaultKeysAndFingerprintsNeverChange(t *testing.T) {
 			r, want := sourceStart(t, k, sourceOptions{}), golden[k.name]
 			r.deliver([]sourceRecord{{n: 7, order: "a 1", units: 2}})
 			r.wantStored(want.key, want.payload)
-			if sum := payload.Fingerprint([]byte(want.payload)); hex.EncodeToString(sum[:]) != want.fingerprint {
-				t.Errorf("the fingerprint is %x, want %s", sum, want.fingerprint)
-			}
+
+			// As format 1 left it.
+			r = sourceStart(t, k, sourceOptions{})
+			old := store.Record{State: store.Completed, Format1: true, Owner: "old", Version: 2, ExpiresAt: time.Now().Add(time.Hour)}
+			old.ID, _ = lambdaidem.RecordID("orders", "", want.key)
+			_, _ = hex.Decode(old.Fingerprint[:], []byte(want.fingerprint))
+			r.store.Put(t.Context(), []store.Write{{Record: old}})
+			r.deliver([]sourceRecord{{n: 7, order: "a 1", units: 2}})
+			r.wantRan()
 		})
 	}
 }
 
 func (r *sourceRun) wantStored(key, doc string) {
 	r.Helper()
-	record, err := r.guard.Lookup(r.Context(), key)
-	if err != nil {
+	if _, err := r.guard.Lookup(r.Context(), key); err != nil {
 		r.Fatalf("nothing is stored under %q: %v", key, err)
 	}
-	if record.Fingerprint != payload.Fingerprint([]byte(doc)) {
-		r.Errorf("the stored fingerprint is not that of %s", doc)
+	if _, err := lambdaidem.Do(r.Context(), r.guard, key, []byte(doc), returning(0)); err != nil {
+		r.Errorf("the stored fingerprint is not that of %s: %v", doc, err)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-lambda-go/lambdacontext"
 
 	"github.com/lambdaidem/toolkit/lambdaidem"
+	"github.com/lambdaidem/toolkit/memstore"
 )
 
 var errSourceDown = errors.New("the warehouse is down")
@@ -20,6 +21,7 @@ var errSourceDown = errors.New("the warehouse is down")
 type sourceRun struct {
 	*testing.T
 	sourceKind
+	store  *memstore.Store
 	guard  *lambdaidem.Guard
 	invoke sourceInvoke
 	during func(order string) error // the handler's work; nil succeeds
@@ -30,8 +32,8 @@ type sourceRun struct {
 }
 
 func sourceStart(t *testing.T, k sourceKind, o sourceOptions) *sourceRun {
-	r := &sourceRun{T: t, sourceKind: k}
-	r.guard = sourceGuard(func(_ context.Context, report lambdaidem.Report) {
+	r := &sourceRun{T: t, sourceKind: k, store: memstore.New()}
+	r.guard = sourceGuardOn(r.store, func(_ context.Context, report lambdaidem.Report) {
 		for _, record := range report.Records {
 			r.causes = append(r.causes, record.Err)
 		}

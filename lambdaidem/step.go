@@ -8,6 +8,7 @@ import (
 	"github.com/lambdaidem/toolkit/internal/answer"
 	"github.com/lambdaidem/toolkit/internal/payload"
 	"github.com/lambdaidem/toolkit/internal/protocol"
+	verdict "github.com/lambdaidem/toolkit/internal/verdict"
 	"github.com/lambdaidem/toolkit/lambdaidem/store"
 )
 
@@ -18,7 +19,7 @@ import (
 // the step: pass it to the outside service, which covers a death between the
 // effect and the save.
 //
-// Results are stored as by [Do], so a later attempt gets [ErrResultOmitted] for
+// Results are stored as by [Do], so a later attempt gets [ErrStepResultOmitted] for
 // one that was not kept. A record holds up to 1,000 steps and 8 MiB of their
 // results. A success that cannot be saved is still returned; a Failure that
 // cannot be saved is [ErrStore], so that a saga never compensates on an answer
@@ -43,7 +44,7 @@ func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, 
 	}
 	if saved != nil {
 		if value, err = answer.Decode[T](s.ID(), *saved); errors.Is(err, ErrResultOmitted) {
-			err = fmt.Errorf("lambdaidem: the operation is unfinished and cannot get past step %q: %w", name, err)
+			err = verdict.StepOmitted(s.ID(), fmt.Errorf("step %q: %w", name, errors.Unwrap(err)))
 		}
 	}
 	return value, err

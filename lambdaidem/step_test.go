@@ -112,7 +112,7 @@ func TestAReplacedOwnerRunsNoFurtherStep(t *testing.T) {
 
 func TestStepsShareOneSizeLimit(t *testing.T) {
 	withFixture(t, config{}, func(f *fixture) {
-		for _, want := range []error{nil, lambdaidem.ErrResultOmitted} {
+		for _, want := range []error{nil, lambdaidem.ErrStepResultOmitted} {
 			f.expect(0, errBoom, func(ctx context.Context) error {
 				_, err := lambdaidem.Step(ctx, "a", returning(make([]byte, store.MaxData)))
 				f.is(err, nil)

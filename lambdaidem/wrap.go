@@ -27,6 +27,8 @@ type WrapOptions[In any] struct {
 	// FingerprintFields are the only paths to compare between duplicates. The
 	// default is the whole event, which is also compared if it has none of them.
 	FingerprintFields []string
+	// KeyOnly takes any event with a known key for a duplicate, whatever it holds.
+	KeyOnly bool
 }
 
 // Wrap guards a whole Lambda handler, as [Do] guards a function. It compares the
@@ -41,7 +43,7 @@ func Wrap[In, Out any](g *Guard, h func(context.Context, In) (Out, error), o *Wr
 	if o == nil || o.Key == nil && len(o.KeyFields) == 0 {
 		panic("lambdaidem.Wrap: set WrapOptions.KeyFields or Key, to say what makes two events the same")
 	}
-	keyFunc, fields := o.Key, mustSelect("Wrap", o.KeyFields, o.FingerprintFields, o.Key != nil)
+	keyFunc, fields := o.Key, mustSelect("Wrap", o.KeyFields, o.FingerprintFields, o.Key != nil, o.KeyOnly)
 
 	return func(ctx context.Context, event json.RawMessage) (Out, error) {
 		// Decoded only when needed: a duplicate need not fit today's In.

@@ -83,7 +83,8 @@ func clone(r *store.Record) *store.Record {
 	}
 	c := *r
 	c.Answer.Data = bytes.Clone(c.Answer.Data)
-	c.Steps = slices.Clone(c.Steps)
+	c.Fields, c.Labels, c.Setting = slices.Clone(c.Fields), slices.Clone(c.Labels), slices.Clone(c.Setting)
+	c.Steps, c.Undos, c.Done = slices.Clone(c.Steps), slices.Clone(c.Undos), bytes.Clone(c.Done)
 	for i := range c.Steps {
 		c.Steps[i].Answer.Data = bytes.Clone(c.Steps[i].Answer.Data)
 	}

@@ -14,7 +14,7 @@ import (
 
 func TestATransactionFromBeforeAStepTakesNothingInsideIt(t *testing.T) {
 	db := open(t)
-	rig.Must(t, book(t.Context(), guard(t, db, lambdaidem.Config{}), "k", func(ctx context.Context, tx pgx.Tx) error {
+	err := book(t.Context(), guard(t, db, lambdaidem.Config{}), "k", func(ctx context.Context, tx pgx.Tx) error {
 		savepoint, err := tx.Begin(ctx)
 		rig.Must(t, err)
 		_, err = lambdaidem.Step(ctx, "step", func(ctx context.Context) (int, error) {
@@ -32,7 +32,11 @@ func TestATransactionFromBeforeAStepTakesNothingInsideIt(t *testing.T) {
 			}
 			return 0, nil
 		})
-		return errors.Join(err, run(ctx, savepoint, "SELECT 1"), savepoint.Commit(ctx))
-	}))
-	db.wantLedger(t, "k")
+		rig.Must(t, errors.Join(err, run(ctx, savepoint, "SELECT 1"), savepoint.Commit(ctx)))
+		return nil
+	})
+	if !errors.Is(err, store.ErrInStep) {
+		t.Errorf("a handler that ignored the refusals gave %v", err)
+	}
+	db.wantLedger(t, "")
 }

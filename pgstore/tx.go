@@ -89,6 +89,9 @@ func (t *transaction) Rollback(ctx context.Context) error {
 	return t.Tx.Rollback(ctx)
 }
 
+// CommitsWithFailure serves [store.CommitsWithFailure]: a failure rolls back.
+func (*transaction) CommitsWithFailure() bool { return false }
+
 // Close implements [store.Effects]. If the rollback fails or takes too long, pgx
 // drops the connection, which rolls back too.
 func (t *transaction) Close(ctx context.Context) {

@@ -26,7 +26,7 @@ func (b *Batch) identify() {
 func (b *Batch) contain(it *Item, fn func() error) (err error) {
 	defer func() {
 		if p := recover(); p != nil {
-			err = fmt.Errorf("lambdaidem: panic: %v", p)
+			err = verdict.Uncertain(fmt.Errorf("lambdaidem: panic: %v", p))
 			b.call.Log(slog.LevelError, "recovered from a panic", "", err,
 				slog.String("messageId", it.Name), slog.String("stack", string(debug.Stack())))
 		}

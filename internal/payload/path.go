@@ -1,12 +1,13 @@
 package payload
 
 import (
-	"encoding/hex"
+	"bytes"
 	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
+	"unsafe"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
@@ -42,65 +43,43 @@ func ParsePaths(texts []string) (Paths, error) {
 	return paths, nil
 }
 
-// Keys returns the text of each field, for use in a key. It fails if doc is not
-// JSON or a field is missing, null, empty or ambiguous. Its errors quote paths,
-// never values.
-func (ps Paths) Keys(doc []byte) ([]string, error) {
-	root, ok := parse(doc)
-	if !ok {
-		return nil, errors.New("the payload is not JSON in UTF-8, so it has no key fields")
-	}
-	keys := make([]string, len(ps))
-	for i, p := range ps {
-		field, err := p.find(root)
-		if err == nil {
-			keys[i], err = keyText(field)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("key field %q %w", p.text, err)
-		}
-	}
-	return keys, nil
-}
-
-// Fingerprint digests the named fields, a missing one being unlike any value.
-// If doc has none of them, as after a typo, it digests the whole of doc rather than
-// compare nothing. It fails if a field is ambiguous.
-func (ps Paths) Fingerprint(doc []byte) (Digest, error) {
-	if len(ps) == 0 {
-		return Fingerprint(doc), nil
-	}
-	root, ok := parse(doc)
-	if !ok {
-		return Fingerprint(doc), nil
-	}
-	parts, found := make([]Digest, len(ps)), false
-	for i, p := range ps {
-		field, err := p.find(root)
-		if err != nil {
-			return Digest{}, fmt.Errorf("fingerprint field %q %w", p.text, err)
-		}
-		parts[i], found = Fingerprint([]byte(field.Raw)), found || field.Exists()
-	}
-	if !found {
-		return Fingerprint(doc), nil
-	}
-	return Combine("fields", parts...), nil
-}
+// lenient lets through what is only a fault in a field that is used.
+var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
 
 func parse(doc []byte) (gjson.Result, bool) {
 	doc = TrimBOM(doc)
-	if !jsontext.Value(doc).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
+	if !jsontext.Value(doc).IsValid(lenient...) {
 		return gjson.Result{}, false
 	}
-	return gjson.ParseBytes(doc), true
+	return gjson.Parse(asString(doc)), true
 }
 
-// find matches names in any letter case, because encoding/json does: the guard
-// must see the same field as the handler. For that reason too, two matches are
-// an error.
-func (p path) find(at gjson.Result) (gjson.Result, error) {
-	for _, name := range p.names {
+// gjson reads strings and jsontext reads bytes. Neither writes, and a copy at
+// each crossing would hold a large payload many times over.
+func asString(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+func asBytes(s string) []byte  { return unsafe.Slice(unsafe.StringData(s), len(s)) }
+
+// notJSON says where parse gave up. The decoder's own message would quote doc.
+func notJSON(doc []byte) error {
+	text := TrimBOM(doc)
+	dec := jsontext.NewDecoder(bytes.NewBuffer(text), lenient...)
+	_, err := dec.ReadValue()
+	rest := bytes.TrimLeft(text[dec.InputOffset():], " \t\r\n")
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		rest = text[syntax.ByteOffset:]
+	}
+	return fmt.Errorf("the payload is not JSON in UTF-8 (at byte offset %d of %d)", len(doc)-len(rest), len(doc))
+}
+
+// find follows the names of p from the one at index from. It matches them in any
+// letter case, because encoding/json does: the guard must see the same field as
+// the handler. For that reason too, two matches are an error.
+func (p path) find(f format, at gjson.Result, from int) (gjson.Result, error) {
+	for i := from; i < len(p.names); i++ {
+		name := p.names[i]
+		if f != format1 {
+			at = unwrap(at)
+		}
 		var found gjson.Result
 		matches := 0
 		if at.IsObject() {
@@ -113,6 +92,9 @@ func (p path) find(at gjson.Result) (gjson.Result, error) {
 			})
 		} else if _, err := strconv.ParseUint(name, 10, 31); err == nil && at.IsArray() {
 			found = at.Get(name)
+		} else if what := obstacle(at); what != "" && i > 0 && f != format1 {
+			// Called missing, the field would be equal in every payload.
+			return found, fmt.Errorf("cannot be reached: %q is %s", p.names[i-1], what)
 		}
 		if matches > 1 {
 			return found, fmt.Errorf("is ambiguous: the payload has %q more than once, counting other letter cases", name)
@@ -122,35 +104,35 @@ func (p path) find(at gjson.Result) (gjson.Result, error) {
 	return at, nil
 }
 
-// keyText gives every spelling of a value one text, since two keys for one
-// value would run the work twice.
-func keyText(field gjson.Result) (string, error) {
-	switch field.Type {
-	case gjson.Null:
-		return "", errors.New("is missing or null")
-	case gjson.String:
-		text, err := jsontext.AppendUnquote(nil, field.Raw)
-		if err != nil {
-			return "", errors.New("is not valid Unicode")
+// unwrap returns the JSON that a string holds, and any other value as it is.
+func unwrap(at gjson.Result) gjson.Result {
+	for at.Type == gjson.String {
+		text := asBytes(at.Str)
+		var err error
+		if at.Raw != "" && bytes.ContainsRune(text, '\ufffd') {
+			// gjson reads every broken escape as that character.
+			text, err = jsontext.AppendUnquote(nil, at.Raw)
 		}
-		if len(text) > 0 {
-			return string(text), nil
+		inner, ok := parse(text)
+		if err != nil || !ok {
+			break
 		}
-	case gjson.Number:
-		if strings.ContainsAny(field.Raw, "eE") {
-			return "", errors.New("is a number with an exponent, which may have lost digits: send it as a string")
-		}
-		if strings.Contains(field.Raw, ".") {
-			return strings.TrimSuffix(strings.TrimRight(field.Raw, "0"), "."), nil
-		}
-		return field.Raw, nil
-	case gjson.True, gjson.False:
-		return field.Raw, nil
-	case gjson.JSON:
-		if strings.TrimSpace(field.Raw[1:len(field.Raw)-1]) != "" {
-			sum := Fingerprint([]byte(field.Raw))
-			return hex.EncodeToString(sum[:]), nil
-		}
+		at = inner
 	}
-	return "", errors.New("is empty")
+	return at
+}
+
+// obstacle describes a value that has data, but none under a name.
+func obstacle(at gjson.Result) string {
+	switch {
+	case at.Type == gjson.String:
+		return "a string that does not hold JSON"
+	case at.Type == gjson.Number:
+		return "a number"
+	case at.IsBool():
+		return "a boolean"
+	case at.IsArray() && at.Get("0").Exists(): // PHP writes an empty object as []
+		return "an array, so an index must follow it"
+	}
+	return ""
 }

@@ -11,20 +11,21 @@ import (
 )
 
 // Of fingerprints a Go value. Bytes, and a string that holds a JSON object or
-// array, are taken as a document; nil gives the zero Digest. Any other value is
+// array, are taken as a document; nil gives zero digests. Any other value is
 // taken as JSON, and is refused unless that shows all of it.
-func Of(v any) (Digest, error) {
+func Of(v any) (Print, error) {
+	var whole Paths
 	switch v := v.(type) {
 	case nil:
-		return Digest{}, nil
+		return Print{Format1: func() (Digest, error) { return Digest{}, nil }}, nil
 	case []byte:
-		return Fingerprint(v), nil
+		return whole.Print(v)
 	case json.RawMessage:
-		return Fingerprint(v), nil
+		return whole.Print(v)
 	case string:
 		text := strings.TrimLeft(v, "\ufeff \t\r\n")
 		if strings.HasPrefix(text, "{") || strings.HasPrefix(text, "[") || !utf8.ValidString(v) {
-			return Fingerprint([]byte(v)), nil
+			return whole.Print([]byte(v))
 		}
 	}
 	doc, err := Marshal(v)
@@ -32,9 +33,9 @@ func Of(v any) (Digest, error) {
 		err = inspector{strict: true}.visible(reflect.ValueOf(v))
 	}
 	if err != nil {
-		return Digest{}, err
+		return Print{}, err
 	}
-	return Fingerprint(doc), nil
+	return whole.Print(doc)
 }
 
 // Marshal encodes v as Lambda encodes a response. A panic in one of v's own

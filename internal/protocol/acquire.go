@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lambdaidem/toolkit/internal/answer"
 	"github.com/lambdaidem/toolkit/internal/storeio"
 	verdict "github.com/lambdaidem/toolkit/internal/verdict"
 	"github.com/lambdaidem/toolkit/lambdaidem/store"
@@ -17,15 +16,17 @@ const maxClaimRounds = 4
 // judge returns the verdict that a stored record gives an event, or false if the
 // key may be claimed.
 func (c *Call) judge(r *store.Record, who *Identity, now time.Time) (verdict.Result, bool) {
-	switch {
-	case r.Gone(now):
-	case !who.matches(r):
-		return verdict.Mismatch(r.ID, nil), true
+	if r.Gone(now) {
+		return verdict.Result{}, false
+	}
+	switch how := who.differs(r); {
+	case how != nil:
+		return verdict.Mismatch(r.ID, how), true
 	case r.State == store.Completed:
-		return verdict.Result{Outcome: verdict.OutcomeReplayed, Answer: r.Answer, Err: answer.Err(r.ID, r.Answer)}, true
+		return verdict.Result{Outcome: verdict.OutcomeReplayed, Answer: r.Answer}, true
 	case r.Held(now):
 		return verdict.InProgress(r.ID), true
-	case r.Doubtful(now) && c.guard.config.HoldInDoubt:
+	case c.guard.config.HoldInDoubt && (r.Lapsed(now) || r.InDoubt && !r.Reopened):
 		return verdict.HeldInDoubt(r.ID), true
 	}
 	return verdict.Result{}, false

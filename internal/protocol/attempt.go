@@ -26,6 +26,7 @@ type Attempt struct {
 	lapse  *time.Timer // interrupts the handler when the lease ends
 
 	steps      map[string]bool // the names used so far
+	sealing    int             // the bytes of steps that are on their way into the record
 	unfinished []error         // what Step returned for those that have no answer
 }
 
@@ -49,7 +50,7 @@ func (a *Attempt) ID() string { return a.claim.id }
 // InDoubt reports whether an earlier attempt may have done part of the work.
 func (a *Attempt) InDoubt() bool { return a.inDoubt }
 
-var errPanicked = errors.New("lambdaidem: the handler panicked")
+var errPanicked = verdict.Uncertain(errors.New("lambdaidem: the handler panicked"))
 
 // Execute runs the handler under a held claim, and records how it ended.
 func (c *Call) Execute(cl *Claim, h Handler) (r verdict.Result) {
@@ -69,6 +70,9 @@ func (c *Call) Execute(cl *Claim, h Handler) (r verdict.Result) {
 // could be.
 func (c *Call) start(cl *Claim) (a *Attempt) {
 	c.locked(func() {
+		if cl.state != held {
+			return
+		}
 		var err error
 		if cl.heldUntil.Sub(c.guard.now()) < c.lease()/3 && c.ctx.Err() == nil {
 			err = c.renew(c.ctx, c.io.Patience(storeio.ClaimPatience), c.io.Put, cl)
@@ -108,5 +112,3 @@ func (cl *Claim) cannotStart(err error) (verdict.Result, bool) {
 }
 
 func (a *Attempt) interrupt() { a.cancel(verdict.LeaseLost(a.claim.id, nil).Err) }
-
-func (a *Attempt) doubt() { a.call.locked(func() { a.claim.record.InDoubt = true }) }

@@ -65,9 +65,16 @@ func (cl *Claim) taking(now time.Time) store.Write {
 	if owner == "" {
 		owner = rand.Text()
 	}
-	cl.record = store.Record{ID: cl.id, Fingerprint: cl.who.fingerprint, Owner: owner, Version: cl.record.Version, RequestID: cl.call.requestID}
-	if !cl.seen.Gone(now) {
-		cl.record.Steps, cl.record.InDoubt = cl.seen.Steps, cl.seen.Doubtful(now)
+	cl.record = store.Record{ID: cl.id, Owner: owner, Version: cl.record.Version, RequestID: cl.call.requestID}
+	cl.who.imprint(&cl.record)
+	if r, seen := &cl.record, cl.seen; seen != nil && now.Before(seen.ExpiresAt) {
+		// What the earlier attempts left passes to us.
+		r.Steps, r.Undos, r.Answer = seen.Steps, seen.Undos, seen.Answer
+		r.InDoubt, r.Reopened, r.Lapses, r.Errors = seen.InDoubt, seen.Reopened, seen.Lapses, seen.Errors
+		if seen.Lapsed(now) {
+			r.Lapses++
+			cl.doubt()
+		}
 	}
 	w := cl.renewal(now)
 	w.Expect = cl.seen.Fence()
@@ -92,7 +99,10 @@ func (cl *Claim) ending(answer *store.Answer) store.Write {
 	r := cl.record
 	cl.call.stamp(&r, store.Released, cl.call.guard.now(), 0)
 	if answer != nil {
-		r.State, r.Answer, r.Steps, r.InDoubt = store.Completed, *answer, nil, false
+		r.State, r.Answer, r.Reopened = store.Completed, *answer, false
+		if !answer.Failed { // a failure keeps the only trace of what was done
+			r.Steps, r.Undos, r.InDoubt = nil, nil, false
+		}
 	}
 	return store.Write{Record: r, Expect: cl.fence}
 }

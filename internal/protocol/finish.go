@@ -20,9 +20,13 @@ func (a *Attempt) finish(given store.Answer, err error) verdict.Result {
 	cutOff := a.ctx.Err() != nil
 	defer a.cancel(nil)
 	a.lapse.Stop()
-	e := ending{Attempt: a, effects: a.staging.seal()}
+	effects, unstaged := a.staging.seal()
+	e := ending{Attempt: a, effects: effects}
 	defer e.discardEffects()
-	r := e.finish(given, a.unlessUnfinished(err), cutOff)
+	if err = a.unlessUnfinished(err); unstaged != nil && (err == nil || verdict.FailureIn(err) != nil) {
+		err = verdict.Uncertain(fmt.Errorf("lambdaidem: the handler answered although one of its writes could not be staged: %w", unstaged))
+	}
+	r := e.finish(given, err, cutOff)
 	r.InDoubt = a.inDoubt
 	a.call.locked(func() { a.claim.result = r })
 	return r
@@ -41,17 +45,23 @@ type sentEnding struct {
 	result  verdict.Result
 }
 
-func (e *ending) finish(given store.Answer, err error, cutOff bool) verdict.Result {
+// finish ends the claim. If that is by a release, inDoubt adds to what err says.
+func (e *ending) finish(given store.Answer, err error, inDoubt bool) verdict.Result {
 	c, id := e.call, e.claim.id
 	if f := verdict.FailureIn(err); f != nil {
 		given = answer.OfFailure(f)
 	} else if err != nil {
-		return e.release(released(err), cutOff || verdict.IsUncertain(err))
+		return e.release(e.released(err), inDoubt || leavesDoubt(err))
 	}
-	given = e.fit(given, store.MaxData)
+	room := store.MaxData
+	if given.Failed { // it keeps its steps, which may have taken all the room
+		c.locked(func() { room -= e.claim.record.DataSize() })
+		room = max(room, bulkyAnswer)
+	}
+	stored := e.seal("", given, room)
 	ran := verdict.Result{Outcome: verdict.OutcomeRan, Answer: given, Err: err}
-	r, fault := e.send(ran, &given, storeio.OutcomePatience)
-	if fault != nil && e.effects == nil && len(given.Data) > bulkyAnswer {
+	r, fault := e.send(ran, &stored, storeio.OutcomePatience)
+	if fault != nil && e.effects == nil && len(stored.Data) > bulkyAnswer {
 		// It may be only the size that the store cannot take just now.
 		r, fault = e.send(ran, new(e.Omit(given, fault)), 0)
 	}
@@ -72,12 +82,16 @@ func (e *ending) finish(given store.Answer, err error, cutOff bool) verdict.Resu
 		// The release shuts out a commit that is still on its way, or finds it.
 		return e.release(verdict.StoreFailed(id, fault), true)
 	case given.Failed: // even the writes for a failure were rejected
-		return e.release(released(rejected.Err), false)
+		return e.release(e.released(rejected.Err), !rejected.Chosen)
 	}
-	return e.finish(store.Answer{}, rejected.Err, false)
+	return e.finish(store.Answer{}, rejected.Err, !rejected.Chosen)
 }
 
-func released(err error) verdict.Result {
+func (e *ending) released(err error) verdict.Result {
+	if errors.Is(err, verdict.ErrResultOmitted) {
+		// It comes from a nested guard, and would tell our caller that this work is done.
+		err = verdict.StepOmitted(e.claim.id, errors.New(err.Error()))
+	}
 	return verdict.Result{Outcome: verdict.OutcomeReleased, Err: err}
 }
 
@@ -90,6 +104,7 @@ func (e *ending) send(r verdict.Result, given *store.Answer, patience time.Durat
 	}
 	var w store.Write
 	c.locked(func() { w = e.claim.ending(given) })
+	w.Record.Committed = given != nil && given.Failed && e.effects != nil && store.CommitsWithFailure(e.effects)
 	e.sent = append(e.sent, sentEnding{w.Record.Version, r})
 	reply := storeio.Send(c.detached, c.io.Patience(patience), []store.Write{w}, put)[0]
 
@@ -113,9 +128,11 @@ func (e *ending) send(r verdict.Result, given *store.Answer, patience time.Durat
 
 func (e *ending) release(r verdict.Result, inDoubt bool) verdict.Result {
 	e.discardEffects()
-	if inDoubt {
-		e.doubt()
-	}
+	e.call.locked(func() {
+		if e.claim.record.Errors++; inDoubt {
+			e.claim.doubt()
+		}
+	})
 	r, err := e.send(r, nil, storeio.OutcomePatience)
 	if err != nil {
 		e.call.io.NoteOutage(err)
@@ -128,19 +145,4 @@ func (e *ending) discardEffects() {
 	if e.effects != nil {
 		e.effects.Close(e.call.detached)
 	}
-}
-
-// fit omits an answer that needs more than room bytes.
-func (a *Attempt) fit(given store.Answer, room int) store.Answer {
-	if len(given.Data) > room {
-		return a.Omit(given, fmt.Errorf("it is %d bytes long, and %d of the 8 MiB limit are free", len(given.Data), room))
-	}
-	return given
-}
-
-// Omit returns what is stored in place of an answer that cannot be. That is no
-// error, because the work is done.
-func (a *Attempt) Omit(given store.Answer, why error) store.Answer {
-	a.call.Log(slog.LevelWarn, "result not stored; duplicates will get ErrResultOmitted", a.claim.id, why)
-	return store.Answer{Failed: given.Failed, Encoding: store.Omitted}
 }

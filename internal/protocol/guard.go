@@ -2,9 +2,11 @@ package protocol
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
+	"github.com/lambdaidem/toolkit/internal/answer"
 	"github.com/lambdaidem/toolkit/internal/storeio"
 	verdict "github.com/lambdaidem/toolkit/internal/verdict"
 )
@@ -17,6 +19,7 @@ type Config struct {
 	Observer               func(context.Context, Report) // may be nil
 	Logger                 *slog.Logger                  // may be nil
 	Now                    func() time.Time
+	Cipher                 answer.Cipher // may be nil
 }
 
 // Guard is what all the calls for one operation share.
@@ -40,8 +43,8 @@ func (g *Guard) One(ctx context.Context, describe func() (Event, error), h Handl
 	var cl *Claim
 	defer func() {
 		c.End()
-		if cl != nil {
-			r = cl.Result() // after a panic too
+		if r.Outcome == "" && cl != nil { // a panic is on its way to the caller
+			r = cl.Result()
 		}
 		if r.Outcome != "" {
 			c.Report(1, func(int) (string, verdict.Result) { return id, r })
@@ -55,9 +58,16 @@ func (g *Guard) One(ctx context.Context, describe func() (Event, error), h Handl
 	c.Acquire([]*Claim{cl})
 	r, ours := c.Verdict(cl, who)
 	if ours {
+		if who.markerID != "" {
+			c.mark(cl, who.markerID)
+		}
 		r = c.Execute(cl, h)
 	}
 	switch r.Outcome {
+	case verdict.OutcomeMismatch:
+		if errors.Is(r.Err, verdict.ErrOtherCaller) {
+			c.Log(slog.LevelError, "request neither run nor replayed", id, r.Err)
+		}
 	case verdict.OutcomeStoreError:
 		c.Log(slog.LevelError, "store failed", id, r.Err)
 	case verdict.OutcomeLeaseLost, verdict.OutcomeInDoubt:

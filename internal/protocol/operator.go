@@ -7,7 +7,9 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/lambdaidem/toolkit/internal/answer"
 	"github.com/lambdaidem/toolkit/internal/storeio"
 	verdict "github.com/lambdaidem/toolkit/internal/verdict"
 	"github.com/lambdaidem/toolkit/lambdaidem/store"
@@ -23,7 +25,23 @@ func (g *Guard) IDOf(ctx context.Context, key string) (string, error) {
 func (g *Guard) Lookup(ctx context.Context, id string) (store.Record, error) {
 	c := g.Begin(ctx)
 	defer c.End()
-	reply, now := c.read(ctx, storeio.ClaimPatience, []string{id})[0], g.now()
+	r, err := c.lookup(id)
+	if err != nil || g.config.Cipher == nil {
+		return r, err
+	}
+	r.Steps = slices.Clone(r.Steps)
+	r.Answer, err = answer.Open(g.config.Cipher, id, "", r.Answer)
+	for i := 0; i < len(r.Steps) && err == nil; i++ {
+		r.Steps[i].Answer, err = answer.Open(g.config.Cipher, id, r.Steps[i].Name, r.Steps[i].Answer)
+	}
+	if err != nil {
+		return store.Record{}, verdict.StoreFailed(id, err).Err
+	}
+	return r, nil
+}
+
+func (c *Call) lookup(id string) (store.Record, error) {
+	reply, now := c.read(c.ctx, storeio.ClaimPatience, []string{id})[0], c.guard.now()
 	if err := usable(reply, now); err != nil {
 		return store.Record{}, verdict.StoreFailed(id, err).Err
 	}

@@ -20,6 +20,7 @@ type staging struct {
 
 	mu      sync.Mutex
 	effects store.Effects
+	refused error // the first write that could not be staged
 	sealed  bool
 }
 
@@ -32,23 +33,28 @@ func (s *staging) Owner() string { return s.owner }
 func (s *staging) InStep() bool  { return s.steps.Load() > 0 }
 
 func (s *staging) Stage(add func(store.Committer, store.Effects) (store.Effects, error)) error {
-	if s.InStep() {
-		return store.ErrInStep
-	}
-	committer, ok := innermost(s.store)
-	if !ok {
-		return errors.New("cannot stage on this guard's store, which has no transactions: use dynamostore, pgstore or, in tests, idemtest")
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.sealed {
-		return errors.New("cannot stage after the handler has returned")
-	}
-	effects, err := add(committer, s.effects)
+	effects, err := s.add(add)
 	if err == nil {
 		s.effects = effects
+	} else if s.refused == nil {
+		s.refused = err
 	}
 	return err
+}
+
+func (s *staging) add(add func(store.Committer, store.Effects) (store.Effects, error)) (store.Effects, error) {
+	committer, ok := innermost(s.store)
+	switch {
+	case s.InStep():
+		return nil, store.ErrInStep
+	case !ok:
+		return nil, errors.New("cannot stage on this guard's store, which has no transactions: use dynamostore, pgstore or, in tests, idemtest")
+	case s.sealed:
+		return nil, errors.New("cannot stage after the handler has returned")
+	}
+	return add(committer, s.effects)
 }
 
 // innermost returns the last of a chain of stores that can all commit.
@@ -62,10 +68,11 @@ func innermost(s store.Store) (store.Committer, bool) {
 	return committer, ok
 }
 
-// seal ends staging and returns the effects, or nil if there are none.
-func (s *staging) seal() store.Effects {
+// seal ends staging. It returns the effects, or nil if there are none, and the error
+// of any write that is not among them.
+func (s *staging) seal() (store.Effects, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.sealed = true
-	return s.effects
+	return s.effects, s.refused
 }

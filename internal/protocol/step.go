@@ -26,26 +26,24 @@ func (a *Attempt) RunStep(ctx context.Context, name string, fn func(context.Cont
 			a.call.locked(func() { a.unfinished = append(a.unfinished, err) })
 		}
 	}()
-	if saved, err = a.beginStep(name); saved != nil || err != nil {
-		return saved, err
+	if saved, err = a.beginStep(name); err != nil {
+		return nil, err
+	} else if saved != nil {
+		opened, err := answer.Open(a.call.guard.config.Cipher, a.claim.id, name, *saved)
+		if err != nil {
+			return nil, verdict.StoreFailed(a.claim.id, err).Err
+		}
+		return &opened, nil
 	}
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 
-	given, err := func() (store.Answer, error) {
-		a.staging.steps.Add(1)
-		defer a.staging.steps.Add(-1)
-		return fn(context.WithValue(ctx, scopeKey{}, Scope{a, name}))
-	}()
+	given, err := a.inStep(ctx, name, fn)
 	if f := verdict.FailureIn(err); f != nil {
 		// No more than a replay could give, or a retry might take another branch.
 		given, err = answer.OfFailure(f), f
 	} else if err != nil {
-		// Marked here, since the handler may well return some other error.
-		if ctx.Err() != nil || verdict.IsUncertain(err) {
-			a.doubt()
-		}
 		return nil, err
 	}
 
@@ -57,6 +55,20 @@ func (a *Attempt) RunStep(ctx context.Context, name string, fn func(context.Cont
 	}
 	answered = true
 	return nil, err
+}
+
+// inStep calls fn. It marks any doubt itself, since the handler may well recover
+// from a panic or return some other error.
+func (a *Attempt) inStep(ctx context.Context, name string, fn func(context.Context) (store.Answer, error)) (given store.Answer, err error) {
+	a.staging.steps.Add(1)
+	defer func() {
+		a.staging.steps.Add(-1)
+		if err != nil && verdict.FailureIn(err) == nil && (ctx.Err() != nil || leavesDoubt(err)) {
+			a.call.locked(a.claim.doubt)
+		}
+	}()
+	err = errPanicked
+	return fn(context.WithValue(ctx, scopeKey{}, Scope{a, name}))
 }
 
 // unlessUnfinished keeps a Failure from being stored when it is joined with the
@@ -110,9 +122,14 @@ func (a *Attempt) saveStep(name string, given store.Answer) error {
 	c, cl := a.call, a.claim
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if room := store.MaxData - cl.record.DataSize(); len(given.Data) > room {
-		c.unlocked(func() { given = a.fit(given, room) }) // it logs
+	// The room is taken first, as other steps may be saved while this one is sealed.
+	room, taken := store.MaxData-cl.record.DataSize()-a.sealing, 0
+	if len(given.Data) <= room {
+		taken = len(given.Data)
 	}
+	a.sealing += taken
+	c.unlocked(func() { given = a.seal(name, given, max(room, 0)) })
+	a.sealing -= taken
 	cl.record.Steps = append(slices.Clip(cl.record.Steps), store.Step{Name: name, Answer: given})
 	return c.renew(c.detached, c.io.Patience(storeio.OutcomePatience), c.io.PutShared, cl)
 }

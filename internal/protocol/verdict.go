@@ -12,30 +12,44 @@ import (
 // result, or that the key is ours and this copy may run. It waits for another
 // owner if the guard is set to. The copies of one key must take turns.
 func (c *Call) Verdict(cl *Claim, who *Identity) (r verdict.Result, ours bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if who != cl.who {
-		impostor := cl.result.Outcome == verdict.OutcomeMismatch
-		against := &store.Record{Fingerprint: cl.who.fingerprint}
-		if impostor {
-			against = cl.seen
+	c.locked(func() { r, ours = c.verdict(cl, who) })
+	if r.Outcome == verdict.OutcomeReplayed {
+		r = c.replay(cl.id, r.Answer)
+	} else if r.Answered() { // an earlier copy ran
+		r.Outcome, r.InDoubt = verdict.OutcomeReplayed, false
+	}
+	return r, ours
+}
+
+func (c *Call) verdict(cl *Claim, who *Identity) (verdict.Result, bool) {
+	// A copy is compared with the record that decided the claim: ours, or the one in
+	// its way. If the store never answered, there is none.
+	var decisive *store.Record
+	if cl.leased() {
+		decisive = &cl.record
+	} else if cl.state == refused && cl.result.Outcome != verdict.OutcomeNotStarted && cl.result.Outcome != verdict.OutcomeStoreError {
+		decisive = cl.seen
+	}
+	if who != cl.who && decisive != nil {
+		if how := who.differs(decisive); how != nil {
+			return verdict.Mismatch(cl.id, how), false
 		}
-		if !who.matches(against) {
-			return verdict.Mismatch(cl.id, nil), false
-		}
-		if cl.who = who; impostor {
-			// The stored record is this copy's. It is read again, as a lease that was
+		if cl.result.Outcome == verdict.OutcomeMismatch {
+			// The first copy was an impostor. The record is read again, as a lease that was
 			// seen long ago says nothing now.
+			cl.who = who
 			c.askAgain(cl)
 		}
 	}
 	if cl.result.Outcome == verdict.OutcomeInProgress && !cl.askedAt.IsZero() {
+		cl.who = who
 		c.wait(cl)
 	}
-	if r = cl.result; r.Answered() {
-		r.Outcome, r.InDoubt = verdict.OutcomeReplayed, false
+	if cl.state == held && who != cl.who { // the first copy was held back, so this one runs
+		cl.who = who
+		who.imprint(&cl.record)
 	}
-	return r, cl.state == held
+	return cl.result, cl.state == held
 }
 
 func (c *Call) askAgain(cl *Claim) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/lambdaidem/toolkit/lambdaidem"
@@ -23,6 +24,8 @@ const (
 	declined  ending = "returns a Failure"
 	outright  ending = "fails outright"
 	uncertain ending = "fails in doubt"
+	timedOut  ending = "returns a timeout of its own"
+	panicked  ending = "panics"
 )
 
 // run is one execution of a handler or of a step, and so one bare effect. Its name is its answer.
@@ -37,6 +40,7 @@ type run struct {
 	ending   ending
 	staged   bool
 	rejected error // a condition of what it staged has failed, and stands for this error
+	chosen   bool  // the handler named that error, as with StageOr
 }
 
 func (r *run) String() string { return r.name }
@@ -44,7 +48,7 @@ func (r *run) String() string { return r.name }
 // effects is a staged write with a condition.
 type effects struct {
 	run    *run
-	onFail error
+	onFail error // nil as with a plain Stage
 }
 
 func (*effects) Close(context.Context) {}
@@ -73,18 +77,13 @@ func (c *call) handle(ctx context.Context, m *message) (string, error) {
 		}
 	}
 	if m.key.stages {
-		staged := &effects{r, pick(d, errHandler, failureOf(r))}
+		staged := &effects{r, pick(d, nil, errHandler, failureOf(r))}
 		if err := store.Stage(ctx, func(store.Committer, store.Effects) (store.Effects, error) { return staged, nil }); err != nil {
 			panic(err)
 		}
 		c.locked(func() { r.staged = true })
 	}
-	answer, err := c.finish(r, c.work(r, d))
-	if errors.Is(err, errHandler) && ctx.Err() == nil && r.ending == outright && d.percent(10) {
-		c.locked(func() { c.count("handler panicked") })
-		panic(errPanic)
-	}
-	return answer, err
+	return c.finish(r, c.work(r, d))
 }
 
 func (c *call) step(ctx context.Context, d dice, handler *run, name string) error {
@@ -128,7 +127,7 @@ func (c *call) work(r *run, d dice) ending {
 	if !finished {
 		return outright // as far as it knows; finish knows better
 	}
-	return pick(d, succeeded, succeeded, succeeded, succeeded, succeeded, succeeded, declined, outright, outright, uncertain)
+	return pick(d, succeeded, succeeded, succeeded, succeeded, succeeded, succeeded, declined, outright, outright, pick(d, uncertain, timedOut, panicked))
 }
 
 // begin returns nil if the process has crashed.
@@ -157,7 +156,8 @@ func (c *call) finish(r *run, how ending) (string, error) {
 			r.ending = uncertain
 		}
 		c.countIf(errors.Is(context.Cause(r.ctx), lambdaidem.ErrLeaseLost), "handler interrupted")
-		r.message.key.shaken = r.message.key.shaken || r.ending == uncertain
+		c.countIf(how == panicked, "handler panicked")
+		r.message.key.shaken = r.message.key.shaken || r.ending == uncertain || how == timedOut || how == panicked
 		c.log("%v: %s", r, r.ending)
 	})
 	switch how {
@@ -167,6 +167,13 @@ func (c *call) finish(r *run, how ending) (string, error) {
 		return "", failureOf(r)
 	case uncertain:
 		return "", lambdaidem.InDoubt(errHandler)
+	case timedOut:
+		return "", fmt.Errorf("%w: %w", errHandler, context.DeadlineExceeded)
+	case panicked:
+		if r.step != "" {
+			c.finish(r.hold.run, panicked) //nolint:errcheck // it panics in its turn
+		}
+		panic(errPanic)
 	}
 	return "", errHandler
 }

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -225,8 +226,10 @@ func (c *call) apply(p part) store.Reply {
 		if c.dice(forCondition, p.key.n, p.key.conditions).percent(15) {
 			c.count("staged condition failed")
 			c.log("%v: its staged condition fails", p.effects.run)
-			p.effects.run.rejected = p.effects.onFail
-			return store.Reply{Err: &store.RejectedError{Err: p.effects.onFail}}
+			r := p.effects.run
+			r.rejected, r.chosen = cmp.Or(p.effects.onFail, store.ErrCondition), p.effects.onFail != nil
+			p.key.shaken = p.key.shaken || !r.chosen
+			return store.Reply{Err: &store.RejectedError{Err: r.rejected, Chosen: r.chosen}}
 		}
 	}
 	c.log("%v: %v becomes %v v%d, in doubt: %v, steps: %d, lease to %.3f, with staged effect: %v",

@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/lambdaidem/toolkit/internal/payload"
 	"github.com/lambdaidem/toolkit/lambdaidem"
 	"github.com/lambdaidem/toolkit/lambdaidem/store"
 )
@@ -45,6 +43,7 @@ type key struct {
 	n                int
 	name             string
 	stages, hasSteps bool
+	fingerprints     [2][32]byte // as stored, of each payload
 
 	versions   []version // all that the store has held; the last is current
 	life       *life     // nil before the first claim of a life
@@ -248,7 +247,7 @@ func (c *call) checkRun(r *run, attemptKey string) {
 		}
 		switch {
 		case other.step != r.step || later.told:
-		case earlier.ending == outright || earlier.rejected != nil:
+		case earlier.ending == outright || earlier.rejected != nil && earlier.chosen:
 			c.count("rerun after an outright failure")
 		default:
 			c.violate(doubtIsTold, "%v was not told of %v", later, earlier)
@@ -396,7 +395,7 @@ func (c *call) checkRefusal(m *message, report lambdaidem.RecordReport) {
 			stored = k.versions
 		}
 		possible = c.payloadOf(k) != m.payload || slices.ContainsFunc(stored, func(v version) bool {
-			return v.by != nil && !v.by.forgets && v.record.Fingerprint != payload.Fingerprint([]byte(strconv.Itoa(m.payload)))
+			return v.by != nil && !v.by.forgets && v.record.Fingerprint != k.fingerprints[m.payload]
 		})
 	case lambdaidem.OutcomeInDoubt:
 		possible = c.Hold && c.mayDoubt(k)

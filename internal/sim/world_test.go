@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lambdaidem/toolkit/lambdaidem"
+	"github.com/lambdaidem/toolkit/memstore"
 )
 
 const (
@@ -187,6 +188,22 @@ func (m *message) String() string {
 	return fmt.Sprintf("m%d(%s payload %d group %d)", m.n, m.key.name, m.payload, m.group)
 }
 
+var fingerprints sync.Map // of a key's name to its fingerprints
+
+// fingerprintsOf has a guard on a sound store show them.
+func fingerprintsOf(name string) (of [2][32]byte) {
+	if known, ok := fingerprints.Load(name); ok {
+		return known.([2][32]byte)
+	}
+	for payload := range of {
+		g := must(lambdaidem.New(memstore.New(), lambdaidem.Config{Name: guardName}))
+		must(lambdaidem.Do(context.Background(), g, name, payload, func(context.Context) (int, error) { return 0, nil }))
+		of[payload] = must(g.Lookup(context.Background(), name)).Fingerprint
+	}
+	fingerprints.Store(name, of)
+	return of
+}
+
 func (w *world) fillQueue(d dice) {
 	groups := 1 + d.IntN(3)
 	add := func(k *key, payload, group int) {
@@ -195,6 +212,7 @@ func (w *world) fillQueue(d dice) {
 	for n := range w.Keys {
 		k := &key{n: n, name: fmt.Sprint("k", n), stages: d.percent(40), hasSteps: d.percent(30)}
 		w.keys[must(lambdaidem.RecordID(guardName, "", k.name))] = k
+		k.fingerprints = fingerprintsOf(k.name)
 		add(k, 0, d.IntN(groups))
 		if d.percent(50) {
 			original := pick(d, w.queue...)

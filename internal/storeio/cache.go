@@ -14,7 +14,7 @@ const (
 	recordOverhead = 512 // about what a cached record takes besides its answer
 )
 
-// Cache keeps completed records, the only ones that do not change. A nil cache
+// Cache keeps successes, the only records that do not change. A nil cache
 // keeps nothing.
 type Cache struct {
 	mu      sync.Mutex
@@ -48,9 +48,9 @@ func (c *Cache) Get(id string, now time.Time) *store.Record {
 	return nil
 }
 
-// Add keeps r if it is completed.
+// Add keeps r if it is a success. A failure may be reopened.
 func (c *Cache) Add(r *store.Record) {
-	if c == nil || r == nil || r.State != store.Completed || weight(r) > maxCacheBytes {
+	if c == nil || r == nil || r.State != store.Completed || r.Answer.Failed || weight(r) > maxCacheBytes {
 		return
 	}
 	kept := *r

@@ -12,6 +12,11 @@ var (
 	ErrResultOmitted = errors.New("lambdaidem: already done, but the result is not available")
 	ErrStore         = errors.New("lambdaidem: store failed")
 	ErrNotFound      = errors.New("lambdaidem: no such record")
+
+	ErrStepResultOmitted = errors.New("lambdaidem: the work is unfinished, as a part of it that is done has no result to go on with")
+
+	// ErrOtherCaller is the cause of a mismatch whose key may be another caller's.
+	ErrOtherCaller = errors.New("it may be another caller's")
 )
 
 // Lambda reports an error by the name of its type, so each sentinel has one.
@@ -24,6 +29,8 @@ type (
 	ResultOmittedError struct{ detail[omitted] }
 	StoreError         struct{ detail[storeFailed] }
 	NotFoundError      struct{ detail[notFound] }
+
+	StepResultOmittedError struct{ detail[stepOmitted] }
 )
 
 // A kind ties a type to its sentinel, so that even its zero value has one.
@@ -38,6 +45,7 @@ type (
 	omitted     struct{}
 	storeFailed struct{}
 	notFound    struct{}
+	stepOmitted struct{}
 )
 
 func (noKey) sentinel() error       { return ErrNoKey }
@@ -48,6 +56,7 @@ func (leaseLost) sentinel() error   { return ErrLeaseLost }
 func (omitted) sentinel() error     { return ErrResultOmitted }
 func (storeFailed) sentinel() error { return ErrStore }
 func (notFound) sentinel() error    { return ErrNotFound }
+func (stepOmitted) sentinel() error { return ErrStepResultOmitted }
 
 // detail is the record that an error is about and its cause, either of which may
 // be missing.
@@ -79,6 +88,11 @@ func NoKey(cause error) error { return &NoKeyError{detail[noKey]{"", cause}} }
 
 // Omitted returns an ErrResultOmitted.
 func Omitted(id string, why error) error { return &ResultOmittedError{detail[omitted]{id, why}} }
+
+// StepOmitted returns an ErrStepResultOmitted.
+func StepOmitted(id string, why error) error {
+	return &StepResultOmittedError{detail[stepOmitted]{id, why}}
+}
 
 // NotFound returns an ErrNotFound.
 func NotFound(id string) error { return &NotFoundError{detail[notFound]{id, nil}} }

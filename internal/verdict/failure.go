@@ -39,6 +39,18 @@ func FailureIn(err error) *Failure {
 	return nil
 }
 
+// FailureWith returns an error that reads as f, and also holds the error that f was
+// made from.
+func FailureWith(f *Failure, from error) error { return &joinedFailure{f, from} }
+
+type joinedFailure struct {
+	failure *Failure
+	from    error
+}
+
+func (j *joinedFailure) Error() string   { return j.failure.Error() }
+func (j *joinedFailure) Unwrap() []error { return []error{j.failure, j.from} }
+
 // UncertainError marks an error after which the effect may have happened.
 type UncertainError struct{ err error }
 

@@ -145,7 +145,11 @@ func (i *interceptor) describe(ctx context.Context, method, key string, req any)
 		return protocol.Event{}, err
 	}
 	request, err := requestPayload(method, req)
-	return protocol.Event{Key: lambdaidem.JoinKey(scope, key), Fingerprint: payload.Fingerprint(request)}, err
+	if err != nil {
+		return protocol.Event{}, err
+	}
+	digests, err := payload.Of(request)
+	return protocol.Event{Key: lambdaidem.JoinKey(scope, key), Print: digests}, err
 }
 
 // level says what the method promises of itself.

@@ -201,11 +201,13 @@ func TestCodeDecidesWhetherARetryRuns(t *testing.T) {
 		if strings.Contains(" InvalidArgument NotFound AlreadyExists FailedPrecondition OutOfRange ", " "+code.String()+" ") {
 			want += " replayed"
 		}
-		if got := c.want(code.String(), 1, want); !proto.Equal(got.Proto(), own.Proto()) {
+		if code == codes.DeadlineExceeded {
+			c.want(code.String(), 1, "FailedPrecondition REQUEST_IN_DOUBT")
+		} else if got := c.want(code.String(), 1, want); !proto.Equal(got.Proto(), own.Proto()) {
 			t.Errorf("got %v, want %v", got, own)
 		}
 	}
-	if n := s.runs.Load(); n != 5+2*11 {
+	if n := s.runs.Load(); n != 5+1+2*10 {
 		t.Errorf("%d runs", n)
 	}
 }
@@ -370,9 +372,10 @@ func TestMapOrderDoesNotCountEvenInsideAny(t *testing.T) {
 		rig.Must(t, err)
 	}
 
-	// If either changes, retries fail across that deploy.
+	// If either changes, retries fail across that deploy. The fingerprint is format 1's,
+	// 981aadb691161228f8ff046f6265fff6780f8b86ea858de68896e2b84e193178, mixed with the key.
 	record, err := g.Lookup(t.Context(), lambdaidem.JoinKey("(public)", "k"))
-	if got := hex.EncodeToString(record.Fingerprint[:]); err != nil || got != "981aadb691161228f8ff046f6265fff6780f8b86ea858de68896e2b84e193178" {
+	if got := hex.EncodeToString(record.Fingerprint[:]); err != nil || got != "f9e9cdc432865658f49a7c6b81867c2688cc41f26fb55f714e0932ec652bc573" {
 		t.Errorf("the fingerprint is %s (%v)", got, err)
 	}
 	if got := string(record.Answer.Data); got != "\n/type.googleapis.com/grpc.testing.SimpleResponse\x12\x03\"\x01x" {

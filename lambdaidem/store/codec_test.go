@@ -17,7 +17,11 @@ var sample = store.Record{
 	ID: "id", State: store.Running, Fingerprint: [32]byte{1, 2}, Owner: "owner", Version: 300, RequestID: "request", InDoubt: true,
 	UpdatedAt: time.UnixMilli(-1).UTC(), LeaseUntil: time.UnixMilli(1e12).UTC(), ExpiresAt: time.UnixMilli(1e13).UTC(),
 	Answer: store.Answer{Failed: true, Encoding: store.Bytes, Data: []byte{0}},
-	Steps:  []store.Step{{Name: "a"}, {Name: "b", Answer: store.Answer{Data: []byte("1")}}},
+	Steps:  []store.Step{{Name: "a"}, {Name: "b", Answer: store.Answer{Data: []byte("1"), Sealed: true, Code: "code"}}},
+
+	Fields: []store.Mark{{Name: [4]byte{1}}, {Value: [12]byte{11: 2}}}, Labels: []store.Mark{{Name: [4]byte{3: 3}}}, Setting: []store.Mark{{Value: [12]byte{4}}},
+	Reopened: true, Committed: true, Lapses: 2, Errors: 200, Undos: []store.Undo{{Name: "u"}, {Name: "v", Done: true}},
+	Receipt: "receipt", Place: 9999, Done: []byte{0, 0x80}, Session: "session",
 }
 
 func TestEveryFlippedBitAndEveryTruncationIsAnError(t *testing.T) {

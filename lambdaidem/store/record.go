@@ -10,22 +10,19 @@ import (
 const MaxData = 8 << 20
 
 // Record is all that is known about one key. Its times come from the guard's
-// clock and are kept to the millisecond.
+// clock and are kept to the millisecond. A store needs none of its fields but the
+// ID, the fence and the times: it keeps the bytes of [Record.Append].
 type Record struct {
 	// ID is the guard's name and a digest of the key; never the key itself.
 	ID string
 	// State says how far the work has come.
 	State State
-	// Fingerprint is the SHA-256 digest of the payload.
-	Fingerprint [32]byte
 	// Owner is the random token of whoever wrote the record last.
 	Owner string
 	// Version rises with each write by one owner, from 1.
 	Version int64
 	// RequestID is the owner's Lambda request ID, if it had one.
 	RequestID string
-	// InDoubt says that an earlier attempt may have done part of the work.
-	InDoubt bool
 	// UpdatedAt is when the record was written.
 	UpdatedAt time.Time
 	// LeaseUntil is when a Running record may be taken over.
@@ -33,10 +30,58 @@ type Record struct {
 	// ExpiresAt is when the record starts to count as absent. From then on the
 	// store may drop it.
 	ExpiresAt time.Time
-	// Answer is what a Completed record replays.
+
+	// Fingerprint is a digest of the payload and the key.
+	Fingerprint [32]byte
+	// Fields, Labels and Setting stand for the payload's chosen fields, for what else
+	// says what a message means, and for where an HTTP request was made.
+	Fields, Labels, Setting []Mark
+	// Format1 says that the work was last attempted by a release that wrote format 1.
+	// Its Fingerprint follows that format's rules, and its failure has lost its steps.
+	Format1 bool
+
+	// InDoubt says that an earlier attempt may have done part of the work.
+	InDoubt bool
+	// Reopened says that an operator has allowed another attempt, despite the doubt
+	// so far.
+	Reopened bool
+	// Lapses counts the leases that had ended when the key was taken over.
+	Lapses int
+	// Errors counts the attempts that released the key.
+	Errors int
+
+	// Answer is what a Completed record replays. In any other it is empty, or a
+	// failure that is fixed and waits for its undos.
 	Answer Answer
-	// Steps are the finished steps of a record that is not yet Completed.
+	// Committed says that staged writes may have committed with a failure.
+	Committed bool
+	// Steps are the finished steps. A success drops them.
 	Steps []Step
+	// Undos are the compensations that were registered, in order. A success drops them.
+	Undos []Undo
+
+	// Receipt is the ID of the record that says whether a Running claim of a bulk
+	// call is done, and Place is the claim's number there.
+	Receipt string
+	Place   int
+	// Done is a Receipt's bit for each place, from the lowest bit of its first byte.
+	Done []byte
+	// Session is the ID of the record that a Marker names.
+	Session string
+}
+
+// Mark stands for a name and its value, and shows neither.
+type Mark struct {
+	Name  [4]byte
+	Value [12]byte
+}
+
+// Undo is one compensation.
+type Undo struct {
+	// Name is unique among the record's undos.
+	Name string
+	// Done says that it has succeeded.
+	Done bool
 }
 
 // Fence returns the condition that the record is still as it is now. A nil
@@ -71,7 +116,7 @@ func (r *Record) DataSize() int {
 // was released with nothing to remember.
 func (r *Record) Gone(now time.Time) bool {
 	return r == nil || !now.Before(r.ExpiresAt) ||
-		r.State == Released && !r.InDoubt && len(r.Steps) == 0
+		r.State == Released && !r.InDoubt && !r.Reopened && len(r.Steps)+len(r.Undos) == 0
 }
 
 // Held reports whether an owner's lease is still running.
@@ -79,10 +124,13 @@ func (r *Record) Held(now time.Time) bool {
 	return r.State == Running && now.Before(r.LeaseUntil)
 }
 
+// Lapsed reports whether an owner let its lease end.
+func (r *Record) Lapsed(now time.Time) bool { return r.State == Running && !r.Held(now) }
+
 // Doubtful reports whether the work may have been done in part: the record is
 // marked so, or its owner let the lease lapse.
 func (r *Record) Doubtful(now time.Time) bool {
-	return r.InDoubt || r.State == Running && !r.Held(now)
+	return r.InDoubt || r.Lapsed(now)
 }
 
 // State is how far the work on a key has come.
@@ -93,9 +141,11 @@ const (
 	Running   State = 1 // claimed by an owner
 	Released  State = 2 // given up by its owner, or forgotten
 	Completed State = 3 // answered for good
+	Receipt   State = 4 // no key's record: it completes the claims of one bulk call
+	Marker    State = 5 // no key's record: it says which session of a role has used a key
 )
 
-// String returns "running", "released" or "completed".
+// String returns the state's name in lower case.
 func (s State) String() string {
 	switch s {
 	case Running:
@@ -104,6 +154,10 @@ func (s State) String() string {
 		return "released"
 	case Completed:
 		return "completed"
+	case Receipt:
+		return "receipt"
+	case Marker:
+		return "marker"
 	}
 	return fmt.Sprintf("State(%d)", uint8(s))
 }
@@ -115,8 +169,12 @@ type Answer struct {
 	Failed bool
 	// Encoding says how to read Data.
 	Encoding Encoding
-	// Data is at most MaxData bytes long.
+	// Data is at most MaxData bytes long, and what a cipher adds.
 	Data []byte
+	// Sealed says that Data is encrypted.
+	Sealed bool
+	// Code is the code of a sealed failure, in clear.
+	Code string
 }
 
 // Encoding says how to read an answer's data.

@@ -14,6 +14,13 @@ type Effects interface {
 	Close(ctx context.Context)
 }
 
+// CommitsWithFailure reports whether any of the effects commit with a stored failure
+// too. Effects of which none can say so by a method of this name.
+func CommitsWithFailure(e Effects) bool {
+	known, ok := e.(interface{ CommitsWithFailure() bool })
+	return !ok || known.CommitsWithFailure()
+}
+
 // Queued is [Effects] that take turns with others of this process, because sent
 // together they would conflict. The guard waits for the turn before each try at
 // Commit, so that the wait does not count against the try.
@@ -50,8 +57,14 @@ type Wrapper interface {
 }
 
 // RejectedError says that a commit was refused by a condition of its effects.
-// The guard goes on as if the handler had returned Err, which must not be nil.
-type RejectedError struct{ Err error }
+type RejectedError struct {
+	// Err is what the guard goes on with, as if the handler had returned it. It must
+	// not be nil.
+	Err error
+	// Chosen says that the handler named Err for this case. Otherwise it had run to
+	// its end, and the attempt is in doubt.
+	Chosen bool
+}
 
 // Error returns the message of Err.
 func (e *RejectedError) Error() string { return cmp.Or(e.Err, ErrCondition).Error() }
@@ -88,7 +101,8 @@ func attemptOf(ctx context.Context) attempt {
 // effects staged so far, nil at first. It keeps what add returns unless that
 // fails. Calls for one attempt run one at a time. Stage fails outside a running
 // handler, while a step runs, and when the store is not a [Committer]; add must
-// refuse a Committer of the wrong kind.
+// refuse a Committer of the wrong kind. After any error the attempt cannot
+// complete, whatever its handler returns.
 func Stage(ctx context.Context, add func(Committer, Effects) (Effects, error)) error {
 	a := attemptOf(ctx)
 	if a == nil {

@@ -127,7 +127,11 @@ func keepsEveryField(s suite) {
 		s.holds([]string{r.ID}, nil)
 		r.State, r.RequestID, r.InDoubt = store.Completed, "request", true
 		r.Answer = store.Answer{Failed: true, Encoding: store.Bytes, Data: []byte("\x00\xff'\"\\")}
-		r.Steps = []store.Step{{Name: "z\x00é"}, {Name: "a", Answer: store.Answer{Encoding: store.Omitted}}}
+		r.Steps = []store.Step{{Name: "z\x00é"}, {Name: "a", Answer: store.Answer{Encoding: store.Omitted, Sealed: true, Code: "c"}}}
+		marks := []store.Mark{{Name: [4]byte{1}, Value: [12]byte{11: 0xff}}, {}, {Name: [4]byte{2}}}
+		r.Fields, r.Labels, r.Setting, r.Undos = marks[:1], marks[1:], marks[2:], []store.Undo{{Name: "undo", Done: true}}
+		r.Format1, r.Reopened, r.Committed, r.Lapses, r.Errors = true, true, true, 1, 2
+		r.Receipt, r.Place, r.Done, r.Session = "receipt", 3, []byte{4}, "session"
 		put(store.Write{Record: r})
 		s.holds([]string{r.ID}, &r)
 	})
