@@ -12,9 +12,10 @@ type Tally struct {
 	// AtOnce is for a second delivery that arrives when the first has done work
 	// and not yet recorded it, and a third when both have ended.
 	AtOnce int
-	// AfterCrash is for a delivery that dies and one that follows it. Every moment
-	// that [Store.Crash] can play is tried, and this is the first count that is
-	// not Once, if there is one.
+	// AfterCrash is for a delivery that dies and one that follows it. A death is
+	// tried just before and just after each write that records work, and this is the
+	// first count that is not Once, if there is one. Above Once, an effect was
+	// repeated. Below it, one was lost: it came after the record, and only on a first run.
 	AfterCrash int
 }
 
@@ -53,11 +54,13 @@ func Deliver(invoke func(ctx context.Context, s *Store) error) (Tally, error) {
 	t.AtOnce = s.Effects()
 
 	for n := 1; ; n++ {
-		s = NewStore()
-		died := s.Crash(ctx, n, func(ctx context.Context) { deliver(ctx, s) })
-		deliver(ctx, s)
-		if t.AfterCrash = s.Effects(); !died || t.AfterCrash != t.Once {
-			return t, err
+		for _, after := range []bool{false, true} {
+			s = NewStore()
+			died := s.crash(ctx, &invocation{store: s, left: n, after: after}, func(ctx context.Context) { deliver(ctx, s) })
+			deliver(ctx, s)
+			if t.AfterCrash = s.Effects(); !died && !after || t.AfterCrash != t.Once {
+				return t, err
+			}
 		}
 	}
 }

@@ -71,6 +71,16 @@ func TestDeliverTellsSafeHandlersFromUnsafeOnes(t *testing.T) {
 			return err
 		}
 	}
+	commitThenPublish := func(onReplayToo bool) func(context.Context, *idemtest.Store) error {
+		return func(ctx context.Context, s *idemtest.Store) error {
+			ran := false
+			err := do(ctx, s, func(ctx context.Context) error { ran = true; return stage(ctx) })
+			if err == nil && (ran || onReplayToo) {
+				s.Effect("event-1")
+			}
+			return err
+		}
+	}
 	three := idemtest.SQSEvent("a", "b", "c")
 	same := func() events.SQSEvent { return three }
 	for name, c := range map[string]struct {
@@ -78,15 +88,17 @@ func TestDeliverTellsSafeHandlersFromUnsafeOnes(t *testing.T) {
 		once, twice, atOnce, afterCrash int
 		safe                            bool
 	}{
-		"a staged write":             {guarded(func(ctx context.Context, _ *idemtest.Store) error { return stage(ctx) }), 1, 1, 1, 1, true},
-		"steps that pass their key":  {twoSteps(true), 2, 2, 2, 2, true},
-		"a later step that has none": {twoSteps(false), 2, 2, 2, 3, false},
-		"a bare effect":              {guarded(bare), 1, 1, 1, 2, false},
-		"no guard":                   {bare, 1, 2, 2, 2, false},
-		"no effect":                  {guarded(func(context.Context, *idemtest.Store) error { return nil }), 0, 0, 0, 0, false},
-		"a batch":                    {batch(same, 1), 3, 3, 3, 3, true},
-		"a concurrent batch":         {batch(same, 3), 3, 3, 3, 3, true},
-		"a key that changes":         {batch(func() events.SQSEvent { return idemtest.SQSEvent("a") }, 1), 1, 2, 3, 2, false},
+		"a staged write":              {guarded(func(ctx context.Context, _ *idemtest.Store) error { return stage(ctx) }), 1, 1, 1, 1, true},
+		"steps that pass their key":   {twoSteps(true), 2, 2, 2, 2, true},
+		"a later step that has none":  {twoSteps(false), 2, 2, 2, 3, false},
+		"a publish after a first run": {commitThenPublish(false), 2, 2, 2, 1, false},
+		"a publish after any answer":  {commitThenPublish(true), 2, 2, 2, 2, true},
+		"a bare effect":               {guarded(bare), 1, 1, 1, 2, false},
+		"no guard":                    {bare, 1, 2, 2, 2, false},
+		"no effect":                   {guarded(func(context.Context, *idemtest.Store) error { return nil }), 0, 0, 0, 0, false},
+		"a batch":                     {batch(same, 1), 3, 3, 3, 3, true},
+		"a concurrent batch":          {batch(same, 3), 3, 3, 3, 3, true},
+		"a key that changes":          {batch(func() events.SQSEvent { return idemtest.SQSEvent("a") }, 1), 1, 2, 3, 2, false},
 	} {
 		got, err := idemtest.Deliver(c.invoke)
 		want := idemtest.Tally{Once: c.once, Twice: c.twice, AtOnce: c.atOnce, AfterCrash: c.afterCrash}
@@ -111,6 +123,23 @@ func TestCrashCommitsNothingAndLeavesTheWorkInDoubt(t *testing.T) {
 	}
 	if s.Crash(t.Context(), 1, func(ctx context.Context) { _ = do(ctx, s, stage) }) {
 		t.Error("a replay records nothing, so it cannot die doing so")
+	}
+}
+
+func TestCodeThatRunsOnAfterItsDeathHasNoEffect(t *testing.T) {
+	s := idemtest.NewStore()
+	s.Crash(t.Context(), 1, func(ctx context.Context) {
+		_ = do(ctx, s, func(ctx context.Context) error {
+			_ = step(ctx, s, "a", false)
+			s.Effect("")
+			return nil
+		})
+	})
+	if s.Effects() != 1 {
+		t.Errorf("%d effects; want only the one from before the death", s.Effects())
+	}
+	if s.Effect(""); s.Effects() != 2 {
+		t.Error("the next process's effect did not count")
 	}
 }
 

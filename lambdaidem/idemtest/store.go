@@ -29,6 +29,7 @@ type Store struct {
 	committed      []types.TransactWriteItem
 	outside        int
 	outsideKeys    map[string]bool
+	dying          int // invocations that have been killed, and whose code still runs
 	outage         error
 	commitErr      error
 	conditionFails func(types.TransactWriteItem) bool
@@ -55,7 +56,7 @@ func (s *Store) Committed() []types.TransactWriteItem {
 func (s *Store) Effect(key string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if key == "" || !s.outsideKeys[key] {
+	if s.dying == 0 && (key == "" || !s.outsideKeys[key]) {
 		s.outside++
 		s.outsideKeys[key] = true
 	}
@@ -166,9 +167,7 @@ func (s *Store) write(ctx context.Context, w store.Write, items []dynamostore.St
 	if !reply.Applied {
 		return reply
 	}
-	if inv != nil {
-		inv.written[w.Record.ID] = w.Record
-	}
+	inv.wrote(&w.Record)
 	for _, it := range items {
 		if it.Write.ConditionCheck == nil {
 			s.committed = append(s.committed, it.Write)
