@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/lambdaidem/toolkit/internal/protocol"
 )
@@ -24,6 +25,34 @@ func errNotFrom(ctx context.Context, source, member string) error {
 	}
 	return fmt.Errorf("lambdaidem: the event is not from %s: it has no %s", source, member)
 }
+
+// checkRecords refuses an event whose list, which is named member, is missing or
+// has another source's records. Several sources call theirs "Records".
+func checkRecords[R any](ctx context.Context, source, member string, records []R, own func(*R) bool) error {
+	if records == nil {
+		return errNotFrom(ctx, source, member)
+	}
+	for i := range records {
+		if !own(&records[i]) {
+			return fmt.Errorf("lambdaidem: the event is not from %s: %s[%d] is another source's, or empty", source, member, i)
+		}
+	}
+	return nil
+}
+
+// nameIn returns the name of the queue, topic, stream or table in an ARN. The
+// Region and account are left out, since a copy may come through another.
+func nameIn(arn string) string {
+	for range 5 {
+		_, arn, _ = strings.Cut(arn, ":")
+	}
+	if _, path, typed := strings.Cut(arn, "/"); typed { // "table/name/stream/time"
+		arn, _, _ = strings.Cut(path, "/")
+	}
+	return arn
+}
+
+func verbatim(text string) string { return text }
 
 // listed is a record and the name of the partition or queue that it came from.
 type listed[R any] struct {

@@ -17,7 +17,7 @@ func BenchmarkSources(b *testing.B) {
 		for _, size := range []int{200, 20_000} {
 			for _, n := range []int{1, 100, 10_000} {
 				// Lambda's events stop at 6 MB, and an S3 record has no body.
-				if k.single && n > 1 || size*n > 6<<20 || k.name == "S3" && size > 200 {
+				if k.single && n > 1 || size*n > 6<<20 || strings.HasPrefix(k.name, "S3") && size > 200 {
 					continue
 				}
 				b.Run(fmt.Sprintf("%s/bytes=%d/batch=%d", k.name, size, n), func(b *testing.B) { sourceBenchmark(b, k, size, n) })

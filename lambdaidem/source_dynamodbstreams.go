@@ -8,6 +8,7 @@ import (
 
 	"github.com/aws/aws-lambda-go/events"
 
+	"github.com/lambdaidem/toolkit/internal/label"
 	"github.com/lambdaidem/toolkit/internal/payload"
 )
 
@@ -17,17 +18,20 @@ type DynamoDBStreamsOptions = BatchOptions[events.DynamoDBEventRecord]
 // DynamoDBStreams guards a handler of one change to a table. The default key is
 // the stream's ARN and the event ID. The payload is the record's eventName, Keys,
 // NewImage and OldImage, with paths as in an event filter, such as
-// "dynamodb.NewImage.orderId.S".
+// "dynamodb.NewImage.orderId.S". The one label is "@table".
 //
 // Changes to one item run in order, and a failure holds back that item's later
 // changes only. Lambda sends everything from the first failure again, and what
 // had finished does not run again.
 func DynamoDBStreams(g *Guard, h func(context.Context, events.DynamoDBEventRecord) error, o *DynamoDBStreamsOptions) func(context.Context, events.DynamoDBEvent) (events.DynamoDBEventResponse, error) {
-	s := newAdapter("DynamoDBStreams", g, h, o)
+	return dynamoDBStreamsHandler(newAdapter("DynamoDBStreams", g, h, o))
+}
+
+func dynamoDBStreamsHandler(s adapter[events.DynamoDBEventRecord]) func(context.Context, events.DynamoDBEvent) (events.DynamoDBEventResponse, error) {
 	return func(ctx context.Context, event events.DynamoDBEvent) (events.DynamoDBEventResponse, error) {
 		var response events.DynamoDBEventResponse
-		if event.Records == nil {
-			return response, errNotFrom(ctx, "DynamoDB Streams", "Records")
+		if err := checkRecords(ctx, "DynamoDB Streams", "Records", event.Records, fromDynamoDB); err != nil || event.Records == nil {
+			return response, err
 		}
 		failed, err := s.run(ctx, len(event.Records), func(i int) Message[events.DynamoDBEventRecord] {
 			return itemChange(&event.Records[i])
@@ -39,8 +43,13 @@ func DynamoDBStreams(g *Guard, h func(context.Context, events.DynamoDBEventRecor
 	}
 }
 
+func fromDynamoDB(r *events.DynamoDBEventRecord) bool {
+	c := &r.Change
+	return r.EventSource == "aws:dynamodb" || c.SequenceNumber != "" || len(c.Keys)+len(c.NewImage)+len(c.OldImage) > 0
+}
+
 func itemChange(r *events.DynamoDBEventRecord) Message[events.DynamoDBEventRecord] {
-	m := Message[events.DynamoDBEventRecord]{Record: *r, ID: r.EventID}
+	m := Message[events.DynamoDBEventRecord]{Record: *r, ID: r.EventID, Labels: label.Map{}.With(label.Table, nameIn(r.EventSourceArn))}
 	m.Key, m.KeyErr = ownKey("eventSourceARN and eventID", r.EventSourceArn, r.EventID)
 	keys := itemJSON(r.Change.Keys)
 	item, err := payload.Marshal(keys)

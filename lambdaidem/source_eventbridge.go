@@ -2,6 +2,7 @@ package lambdaidem
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,10 +22,14 @@ type EventBridgeOptions = BatchOptions[events.EventBridgeEvent]
 //
 // The default key is the event's ID. A producer's retry, a replay from an archive
 // and a copy in another Region may each have another, so prefer KeyFields. Any
-// failure fails the invocation, which Lambda retries.
+// failure fails the invocation, which Lambda retries. So does an event with no source
+// or detail-type, such as an input transformer makes: guard that with [Wrap].
 func EventBridge(g *Guard, h func(context.Context, events.EventBridgeEvent) error, o *EventBridgeOptions) func(context.Context, events.EventBridgeEvent) error {
 	s := newWholeAdapter("EventBridge", g, h, o)
 	return func(ctx context.Context, event events.EventBridgeEvent) error {
+		if err := checkBusEvent(&event); err != nil {
+			return fmt.Errorf("lambdaidem: the event is not from EventBridge; with an input transformer or a schedule's own input use lambdaidem.Wrap: %w", err)
+		}
 		return s.runWhole(ctx, 1, func(int) Message[events.EventBridgeEvent] { return busEvent(&event) })
 	}
 }
@@ -36,15 +41,18 @@ func EventBridge(g *Guard, h func(context.Context, events.EventBridgeEvent) erro
 func EventBridgeViaSQS(g *Guard, h func(context.Context, events.EventBridgeEvent) error, o *EventBridgeOptions) func(context.Context, events.SQSEvent) (events.SQSEventResponse, error) {
 	return viaSQS(newAdapter("EventBridgeViaSQS", g, h, o), func(m *events.SQSMessage) Message[events.EventBridgeEvent] {
 		e, err := payload.Unmarshal[events.EventBridgeEvent]([]byte(m.Body))
-		if err == nil && (e.Source == "" || e.DetailType == "") {
-			err = errors.New("it lacks a source or a detail-type")
-		}
-		if err != nil {
-			return Message[events.EventBridgeEvent]{Err: fmt.Errorf(
-				"lambdaidem: the body is not an EventBridge event; with an input transformer use lambdaidem.SQS: %w", err)}
+		if err = cmp.Or(err, checkBusEvent(&e)); err != nil {
+			return Message[events.EventBridgeEvent]{Err: wrongBody(m, "an EventBridge event; with an input transformer use lambdaidem.SQS", err)}
 		}
 		return busEvent(&e)
 	})
+}
+
+func checkBusEvent(e *events.EventBridgeEvent) error {
+	if e.Source == "" || e.DetailType == "" {
+		return errors.New("it lacks a source or a detail-type")
+	}
+	return nil
 }
 
 func busEvent(e *events.EventBridgeEvent) Message[events.EventBridgeEvent] {

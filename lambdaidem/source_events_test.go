@@ -26,13 +26,15 @@ type sourceRecord struct {
 	order string // the business key
 	units int
 	note  string
+	text  string // the whole body, if not one of the above
 	group string // the message group, partition key, item, partition or queue: one letter
 	key   string // the producer's Idempotency-Key
+	kind  string // the attribute "type"
 	again int    // changes all that may change between deliveries
 }
 
 func (r sourceRecord) body() string {
-	return fmt.Sprintf(`{"order":%q,"units":%d,"note":%q}`, r.order, r.units, r.note)
+	return cmp.Or(r.text, fmt.Sprintf(`{"order":%q,"units":%d,"note":%q}`, r.order, r.units, r.note))
 }
 
 func (r sourceRecord) base64() string { return base64.StdEncoding.EncodeToString([]byte(r.body())) }
@@ -44,6 +46,15 @@ func (r sourceRecord) ifKeyed(format string, value any) string {
 	}
 	return fmt.Sprintf(format, value)
 }
+
+func (r sourceRecord) ifKind(format string, text func(string) string) string {
+	if r.kind == "" {
+		return ""
+	}
+	return fmt.Sprintf(format, text(r.kind))
+}
+
+func sourceBytes(text string) string { return sourceRecord{key: text}.keyBytes() }
 
 func (r sourceRecord) keyBytes() string {
 	text, _ := events.JSONNumberBytes(r.key).MarshalJSON()
@@ -96,7 +107,9 @@ func sourceCarrierID(r sourceRecord) string { return fmt.Sprintf("sqs-%d-%d", r.
 func sourceSQS(queue string) func([]sourceRecord) string {
 	return sourceRecords(func(r sourceRecord) string {
 		return sourceSQSMessage(r, queue, sourceSQSID(r), r.body(),
-			r.ifKeyed(`"idempotency-key":{"stringValue":%q,"dataType":"String"}`, r.key))
+			fmt.Sprintf(`"traceparent":{"stringValue":"00-%d","dataType":"String"}`, r.again)+
+				r.ifKeyed(`,"idempotency-key":{"stringValue":%q,"dataType":"String"}`, r.key)+
+				r.ifKind(`,"type":{"stringValue":%s,"dataType":"String"}`, sourceQuote))
 	})
 }
 
@@ -106,8 +119,10 @@ func sourceVia(queue string, envelope func(sourceRecord) string) func([]sourceRe
 
 func sourceNotification(r sourceRecord) string {
 	return fmt.Sprintf(`{"Type":"Notification","MessageId":"sns-%d","TopicArn":"arn:aws:sns:eu-west-1:111122223333:orders",
-		"Message":%s,"Timestamp":"2026-01-01T00:00:0%d.000Z","SignatureVersion":"1","Signature":"c2ln%[3]d","MessageAttributes":{%s}}`,
-		r.n, sourceQuote(r.body()), r.again, r.ifKeyed(`"IDEMPOTENCY-KEY":{"Type":"String","Value":%q}`, r.key))
+		"Message":%s,"Timestamp":"2026-01-01T00:00:0%d.000Z","SignatureVersion":"1","Signature":"c2ln%[3]d",
+		"MessageAttributes":{"_datadog":{"Type":"Binary","Value":"AAA%[3]d"}%s%s}}`,
+		r.n, sourceQuote(r.body()), r.again, r.ifKeyed(`,"IDEMPOTENCY-KEY":{"Type":"String","Value":%q}`, r.key),
+		r.ifKind(`,"type":{"Type":"String","Value":%s}`, sourceQuote))
 }
 
 func sourceBusEvent(r sourceRecord) string {
@@ -147,8 +162,8 @@ func sourceKafka(cluster string) func([]sourceRecord) string {
 		return fmt.Sprintf(`{%s,"bootstrapServers":%q,"records":%s}`, cluster, servers,
 			sourceByLane(records, sourcePartition, func(r sourceRecord) string {
 				return fmt.Sprintf(`{"topic":"orders","partition":%d,"offset":%d,"timestamp":1767225600000,"timestampType":"CREATE_TIME",
-					"key":"YQ==","value":%q,"headers":[{"trace":[%d]}%s]}`,
-					r.lane()[0]-'a', r.n, r.base64(), r.again, r.ifKeyed(`,{"idempotency-key":%s}`, r.keyBytes()))
+					"key":"YQ==","value":%q,"headers":[{"b3":[%d]}%s]}`,
+					r.lane()[0]-'a', r.n, r.base64(), r.again, r.ifKeyed(`,{"idempotency-key":%s}`, r.keyBytes())+r.ifKind(`,{"type":%s}`, sourceBytes))
 			}))
 	}
 }
@@ -161,7 +176,8 @@ func sourceRabbitMQ(records []sourceRecord) string {
 			return fmt.Sprintf(`{"basicProperties":{"contentType":"application/json","contentEncoding":null,
 				"headers":{"x-delivery-count":%d%s},"deliveryMode":2,"priority":null,"correlationId":null,"expiration":null,
 				"messageId":"amqp-%d","timestamp":null,"userId":null,"bodySize":%d},"redelivered":%t,"data":%q}`,
-				r.again, r.ifKeyed(`,"Idempotency-Key":{"bytes":%s}`, r.keyBytes()), r.n, len(r.body()), r.again > 0, r.base64())
+				r.again, r.ifKeyed(`,"Idempotency-Key":{"bytes":%s}`, r.keyBytes())+r.ifKind(`,"type":{"bytes":%s}`, sourceBytes),
+				r.n, len(r.body()), r.again > 0, r.base64())
 		}))
 }
 
@@ -171,7 +187,7 @@ func sourceActiveMQ(records []sourceRecord) string {
 			return fmt.Sprintf(`{"messageID":"ID:shop-1-1767225600000-1:1:1:1:%d","messageType":"jms/text-message","timestamp":1767225600000,
 				"deliveryMode":2,"replyTo":null,"destination":{"physicalName":%q},"redelivered":%t,"type":null,"expiration":0,"priority":4,
 				"data":%q,"brokerInTime":1767225600001,"brokerOutTime":176722560001%d,"properties":{"JMSXGroupID":%[2]q%[6]s}}`,
-				r.n, r.lane(), r.again > 0, r.base64(), r.again, r.ifKeyed(`,"Idempotency-Key":%q`, r.key))
+				r.n, r.lane(), r.again > 0, r.base64(), r.again, r.ifKeyed(`,"Idempotency-Key":%q`, r.key)+r.ifKind(`,"type":%s`, sourceQuote))
 		}))
 }
 
@@ -183,9 +199,30 @@ func sourceS3(r sourceRecord) string {
 		r.again, url.QueryEscape(r.order), r.units, r.n)
 }
 
+func sourceS3Notification(r sourceRecord) string { return `{"Records":[` + sourceS3(r) + `]}` }
+
+const sourceS3TestEvent = `{"Service":"Amazon S3","Event":"s3:TestEvent","Time":"2026-01-01T00:00:00.000Z","Bucket":"orders","RequestId":"R","HostId":"H"}`
+
+// sourcePublished puts any text in an SNS envelope.
+func sourcePublished(text string) string {
+	return strings.Replace(sourceNotification(sourceRecord{}), sourceQuote(sourceRecord{}.body()), sourceQuote(text), 1)
+}
+
+// sourceQueued puts each text in an SQS message, whose ID is "sqs-" and its index.
+func sourceQueued(bodies ...string) string {
+	messages := make([]string, len(bodies))
+	for i, body := range bodies {
+		messages[i] = sourceSQSMessage(sourceRecord{}, "orders", fmt.Sprint("sqs-", i), body, "")
+	}
+	return `{"Records":[` + strings.Join(messages, ",") + `]}`
+}
+
 // sourceOptions is BatchOptions with no record type.
 type sourceOptions struct {
 	keyFields, fingerprintFields []string
+	ignoreLabels                 []string
+	keyOnly                      bool
+	payload                      func(order string) ([]byte, error)
 	concurrency                  int
 	noList                       bool
 	onFinal                      func(order string) error
@@ -205,6 +242,10 @@ func sourceAdapt[R, E, Out any](
 	return func(g *lambdaidem.Guard, h func(func() string) error, o sourceOptions) sourceInvoke {
 		options := &lambdaidem.BatchOptions[R]{
 			KeyFields: o.keyFields, FingerprintFields: o.fingerprintFields, Concurrency: o.concurrency, ReportBatchItemFailures: !o.noList,
+			IgnoreLabels: o.ignoreLabels, KeyOnly: o.keyOnly,
+		}
+		if o.payload != nil {
+			options.Payload = func(r R) ([]byte, error) { return o.payload(orderOf(r)) }
 		}
 		if o.onFinal != nil {
 			options.OnFinal = func(_ context.Context, r R, _ error) error { return o.onFinal(orderOf(r)) }
@@ -259,6 +300,7 @@ func sourceKinds() []sourceKind {
 	detail := func(e events.EventBridgeEvent) string { return sourceOrder(e.Detail) }
 	sqs := sourceAdapt(lambdaidem.SQS, func(m events.SQSMessage) string { return sourceOrder(m.Body) })
 	snsViaSQS := sourceAdapt(lambdaidem.SNSViaSQS, message)
+	object := func(r events.S3EventRecord) string { return r.S3.Object.URLDecodedKey }
 	kafka := sourceAdapt(lambdaidem.Kafka, func(r events.KafkaRecord) string { return sourceOrder64(r.Value) })
 	return []sourceKind{
 		{name: "SQS", event: sourceSQS("orders"), adapter: sqs, listAs: sourceSQSID, keyed: true},
@@ -302,7 +344,15 @@ func sourceKinds() []sourceKind {
 		},
 		{
 			name: "S3", event: sourceRecords(sourceS3), path: "s3.object.key", single: true,
-			adapter: sourceAdaptWhole(lambdaidem.S3, func(r events.S3EventRecord) string { return r.S3.Object.URLDecodedKey }),
+			adapter: sourceAdaptWhole(lambdaidem.S3, object),
+		},
+		{
+			name: "S3ViaSQS", event: sourceVia("orders", sourceS3Notification), path: "s3.object.key",
+			adapter: sourceAdapt(lambdaidem.S3ViaSQS, object), listAs: sourceCarrierID,
+		},
+		{
+			name: "S3ViaSNSAndSQS", path: "s3.object.key", adapter: sourceAdapt(lambdaidem.S3ViaSQS, object), listAs: sourceCarrierID,
+			event: sourceVia("orders", func(r sourceRecord) string { return sourcePublished(sourceS3Notification(r)) }),
 		},
 	}
 }

@@ -1,13 +1,17 @@
 package lambdaidem_test
 
 import (
+	"bytes"
+	"compress/gzip"
 	"context"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/aws/aws-lambda-go/events"
+	"github.com/aws/aws-lambda-go/lambda"
 
 	"github.com/lambdaidem/toolkit/lambdaidem"
 )
@@ -35,6 +39,63 @@ func ExampleSQS() {
 	// Output:
 	// shipping mug
 	// send again: [{m2}] <nil>
+}
+
+// EventBridge Pipes sends a queue's messages as a bare array.
+func ExampleSQS_pipes() {
+	guard := sourceGuard(nil) // lambdaidem.New, on memstore
+	ship := func(_ context.Context, o struct{ SKU string }) error {
+		fmt.Println("shipping", o.SKU)
+		return nil
+	}
+	handler := lambdaidem.SQS(guard, lambdaidem.JSONBody(ship), &lambdaidem.SQSOptions{KeyFields: []string{"id"}})
+	target := func(ctx context.Context, messages []events.SQSMessage) (events.SQSEventResponse, error) {
+		return handler(ctx, events.SQSEvent{Records: messages})
+	}
+
+	event := []byte(`[{"messageId": "m1", "body": "{\"id\": \"o-1\", \"sku\": \"mug\"}"}]`)
+	for _, function := range []any{handler, target, target} {
+		_, err := lambda.NewHandler(function).Invoke(context.Background(), event)
+		fmt.Println(err)
+	}
+	// Output:
+	// json: cannot unmarshal array into Go value of type events.SQSEvent
+	// shipping mug
+	// <nil>
+	// <nil>
+}
+
+// The key, the comparison and the typed handler all see what Payload returns.
+func ExampleBatchOptions_payload() {
+	guard := sourceGuard(nil) // lambdaidem.New, on memstore
+	ship := func(_ context.Context, o struct{ SKU string }) error {
+		fmt.Println("shipping", o.SKU)
+		return nil
+	}
+	handler := lambdaidem.Kinesis(guard, lambdaidem.KinesisJSON(ship), &lambdaidem.KinesisOptions{
+		KeyFields: []string{"id"},
+		Payload: func(r events.KinesisEventRecord) ([]byte, error) {
+			text, err := gzip.NewReader(bytes.NewReader(r.Kinesis.Data))
+			if err != nil {
+				return nil, err
+			}
+			return io.ReadAll(text)
+		},
+	})
+
+	// One order, in different bytes each time.
+	for _, level := range []int{gzip.NoCompression, gzip.BestCompression} {
+		var data bytes.Buffer
+		w, _ := gzip.NewWriterLevel(&data, level)
+		fmt.Fprint(w, `{"id": "o-1", "sku": "mug"}`)
+		_ = w.Close()
+		_, err := handler(context.Background(), events.KinesisEvent{Records: []events.KinesisEventRecord{{Kinesis: events.KinesisRecord{Data: data.Bytes()}}}})
+		fmt.Println(err)
+	}
+	// Output:
+	// shipping mug
+	// <nil>
+	// <nil>
 }
 
 // OnFinal takes a record that can never succeed out of the queue.
@@ -287,4 +348,24 @@ func ExampleS3() {
 	// Output:
 	// importing prices.csv as of 0A01
 	// importing prices.csv as of 0A02
+}
+
+// S3 sent its test event, and then one notification twice.
+func ExampleS3ViaSQS() {
+	guard := sourceGuard(nil) // lambdaidem.New, on memstore
+	handler := lambdaidem.S3ViaSQS(guard, func(_ context.Context, r events.S3EventRecord) error {
+		fmt.Println("importing", r.S3.Object.URLDecodedKey)
+		return nil
+	}, &lambdaidem.S3Options{ReportBatchItemFailures: true})
+
+	body := `{"Records": [{"eventName": "ObjectCreated:Put", "s3": {"bucket": {"name": "uploads"}, "object": {"key": "new+prices.csv", "sequencer": "0A01"}}}]}`
+	response, err := handler(context.Background(), events.SQSEvent{Records: []events.SQSMessage{
+		{MessageId: "m1", Body: `{"Service": "Amazon S3", "Event": "s3:TestEvent", "Bucket": "uploads"}`},
+		{MessageId: "m2", Body: body},
+		{MessageId: "m3", Body: body},
+	}})
+	fmt.Println("send again:", response.BatchItemFailures, err)
+	// Output:
+	// importing new prices.csv
+	// send again: [] <nil>
 }

@@ -46,6 +46,7 @@ func TestDefaultKeysAndFingerprintsNeverChange(t *testing.T) {
 			"3a3970363a21c1fe4307459cf93604d719eb472f6d9bf1c94bcd89302476aa66",
 		},
 	}
+	golden["S3ViaSQS"], golden["S3ViaSNSAndSQS"] = golden["S3"], golden["S3"]
 	for _, k := range sourceKinds() {
 		t.Run(k.name, func(t *testing.T) {
 			r, want := sourceStart(t, k, sourceOptions{}), golden[k.name]
@@ -143,7 +144,7 @@ func TestWhatMakesARecordAnother(t *testing.T) {
 		{"MSK", "topic", other, false, []string{`"orders`, `"refunds`}},
 		{"MSK", "partition", other, false, []string{"orders-0", "orders-1", `"partition":0`, `"partition":1`}},
 		{"MSK", "topic made anew", other, false, []string{"1767225600000", "1767225600001"}},
-		{"MSK", "record key", same, true, []string{`"key":"YQ=="`, `"key":"Yg=="`}},
+		{"MSK", "record key", mismatch, true, []string{`"key":"YQ=="`, `"key":"Yg=="`}},
 		{"SelfManagedKafka", "cluster", other, false, []string{".example", ".test"}},
 		{"RabbitMQ", "queue", other, false, []string{"a::/", "b::/"}},
 		{"RabbitMQ", "broker", other, false, []string{"shop:b-1", "shop:b-2"}},
@@ -183,7 +184,7 @@ func TestWhatMakesARecordAnother(t *testing.T) {
 
 func TestUnusableRecordIsRefusedWithItsCause(t *testing.T) {
 	record := sourceRecord{n: 1, order: "a1"}
-	const trace, count = `{"trace":[0]}`, `"x-delivery-count":0`
+	const trace, count = `{"b3":[0]}`, `"x-delivery-count":0`
 	for _, c := range []struct {
 		source, fault, cause string
 		noKey                bool
@@ -223,7 +224,7 @@ func TestEverySpellingOfAHeaderIsOneKey(t *testing.T) {
 		{"RabbitMQ", `"x-delivery-count":0`, `"idempotency-key":42`},
 		{"RabbitMQ", `"x-delivery-count":0`, `"idempotency-key":"42"`},
 		{"RabbitMQ", `"x-delivery-count":0`, `"idempotency-key":{"bytes":[32,52,50]}`},
-		{"MSK", `{"trace":[0]}`, `{"Idempotency-Key":[52,50]},{"trace":[0]},{"idempotency-key":[52,50]}`},
+		{"MSK", `{"b3":[0]}`, `{"Idempotency-Key":[52,50]},{"b3":[0]},{"idempotency-key":[52,50]}`},
 	} {
 		r, record := sourceStart(t, sourceNamed(t, c[0]), sourceOptions{}), sourceRecord{n: 1, order: "a1"}
 		r.mustSend(r.edited([]sourceRecord{record}, c[1], c[2]))

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/aws/aws-lambda-go/events"
+
+	"github.com/lambdaidem/toolkit/internal/label"
 )
 
 // KafkaOptions sets up [Kafka].
@@ -39,12 +41,15 @@ type (
 // The handler gets the record as Lambda sent it, in base64; the payload is the
 // decoded value. The default key is the Idempotency-Key header, or else the
 // cluster, topic, partition, offset and timestamp. A tombstone has no fields, so
-// under KeyFields it is [ErrNoKey].
+// under KeyFields it is [ErrNoKey]. The labels are the headers, "@topic" and "@key".
 //
 // A partition's records run in order, and a failure holds back the rest of that
 // partition only. Lambda takes ReportBatchItemFailures in provisioned mode only.
 func Kafka(g *Guard, h func(context.Context, events.KafkaRecord) error, o *KafkaOptions) func(context.Context, events.KafkaEvent) (KafkaEventResponse, error) {
-	s := newAdapter("Kafka", g, h, o)
+	return kafkaHandler(newAdapter("Kafka", g, h, o))
+}
+
+func kafkaHandler(s adapter[events.KafkaRecord]) func(context.Context, events.KafkaEvent) (KafkaEventResponse, error) {
 	return func(ctx context.Context, event events.KafkaEvent) (KafkaEventResponse, error) {
 		var response KafkaEventResponse
 		if event.Records == nil {
@@ -66,6 +71,7 @@ func Kafka(g *Guard, h func(context.Context, events.KafkaRecord) error, o *Kafka
 func kafkaRecord(cluster, partition string, r *events.KafkaRecord) Message[events.KafkaRecord] {
 	offset := strconv.FormatInt(r.Offset, 10)
 	m := Message[events.KafkaRecord]{Record: *r, ID: partition + "@" + offset, Group: "/" + partition}
+	m.Labels = label.Of(kafkaHeaders(r.Headers), label.Join).With(label.Topic, r.Topic).With(label.Key, r.Key)
 	if m.Payload, m.Err = decodeBase64("value", r.Value); r.Value == "" {
 		// All that a tombstone says is which key it deletes.
 		m.Payload = []byte("tombstone:" + r.Key)
@@ -76,6 +82,17 @@ func kafkaRecord(cluster, partition string, r *events.KafkaRecord) Message[event
 			cluster, r.Topic, strconv.FormatInt(r.Partition, 10), offset, strconv.FormatInt(r.Timestamp.UnixMilli(), 10))
 	}
 	return m
+}
+
+// kafkaHeaders gathers the values of each name, in order.
+func kafkaHeaders(headers []map[string]events.JSONNumberBytes) map[string][]string {
+	values := map[string][]string{}
+	for _, header := range headers {
+		for name, value := range header {
+			values[name] = append(values[name], string(value))
+		}
+	}
+	return values
 }
 
 // kafkaHeaderKey is producerKey for headers, whose names may repeat.

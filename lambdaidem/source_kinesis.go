@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/aws/aws-lambda-go/events"
+
+	"github.com/lambdaidem/toolkit/internal/label"
 )
 
 // KinesisOptions sets up [Kinesis].
@@ -14,18 +16,23 @@ type KinesisOptions = BatchOptions[events.KinesisEventRecord]
 
 // Kinesis guards a handler of one record of a data stream. The payload is the
 // decoded data. The default key is the stream's ARN and the event ID; a producer
-// that retries makes a second record with its own ID, so prefer KeyFields.
+// that retries makes a second record with its own ID, so prefer KeyFields. The one
+// label is "@stream".
 //
 // Records with one partition key run in order, and a failure holds back that
 // key's later records only. Lambda sends everything from the first failure again,
 // and what had finished does not run again. A record that the Kinesis Producer
-// Library aggregated is guarded as one, and puts its whole batch in order.
+// Library aggregated is guarded as one, and puts its whole batch in order; the
+// kinesisAggregates example of [Batch] guards each record inside it.
 func Kinesis(g *Guard, h func(context.Context, events.KinesisEventRecord) error, o *KinesisOptions) func(context.Context, events.KinesisEvent) (events.KinesisEventResponse, error) {
-	s := newAdapter("Kinesis", g, h, o)
+	return kinesisHandler(newAdapter("Kinesis", g, h, o))
+}
+
+func kinesisHandler(s adapter[events.KinesisEventRecord]) func(context.Context, events.KinesisEvent) (events.KinesisEventResponse, error) {
 	return func(ctx context.Context, event events.KinesisEvent) (events.KinesisEventResponse, error) {
 		var response events.KinesisEventResponse
-		if event.Records == nil {
-			return response, errNotFrom(ctx, "Kinesis", "Records")
+		if err := checkRecords(ctx, "Kinesis", "Records", event.Records, fromKinesis); err != nil || event.Records == nil {
+			return response, err
 		}
 		// An aggregate holds records of any partition key, whatever its own is.
 		keysHidden := slices.ContainsFunc(event.Records, aggregated)
@@ -33,6 +40,7 @@ func Kinesis(g *Guard, h func(context.Context, events.KinesisEventRecord) error,
 			r := &event.Records[i]
 			m := Message[events.KinesisEventRecord]{Record: *r, ID: r.EventID, Payload: r.Kinesis.Data, Group: "/"}
 			m.Key, m.KeyErr = ownKey("eventSourceARN and eventID", streamARN(r.EventSourceArn), r.EventID)
+			m.Labels = label.Map{}.With(label.Stream, nameIn(r.EventSourceArn))
 			if !keysHidden {
 				m.Group += r.Kinesis.PartitionKey
 			}
@@ -43,6 +51,10 @@ func Kinesis(g *Guard, h func(context.Context, events.KinesisEventRecord) error,
 		})
 		return response, err
 	}
+}
+
+func fromKinesis(r *events.KinesisEventRecord) bool {
+	return r.EventSource == "aws:kinesis" || r.Kinesis.SequenceNumber != "" || r.Kinesis.Data != nil
 }
 
 func aggregated(r events.KinesisEventRecord) bool {

@@ -1,11 +1,15 @@
 package lambdaidem
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"strconv"
 
 	"github.com/aws/aws-lambda-go/events"
+
+	"github.com/lambdaidem/toolkit/internal/label"
+	"github.com/lambdaidem/toolkit/internal/payload"
 )
 
 // RabbitMQOptions sets up [RabbitMQ].
@@ -15,7 +19,8 @@ type RabbitMQOptions = BatchOptions[events.RabbitMQMessage]
 // handler gets the message as Lambda sent it, in base64; the payload is the
 // decoded data. The default key is the Idempotency-Key header, or else the broker,
 // the queue and the messageId property. The broker gives a message no ID of its
-// own, so one with neither is [ErrNoKey].
+// own, so one with neither is [ErrNoKey]. The labels are the headers, "@queue" and
+// the type property, "@type".
 //
 // A queue's messages run in order, and a failure holds back the rest, unless
 // Concurrency is above 1. Any failure fails the invocation; Lambda sends the whole
@@ -33,6 +38,8 @@ func RabbitMQ(g *Guard, h func(context.Context, events.RabbitMQMessage) error, o
 			if id := r.BasicProperties.MessageID; id != nil {
 				m.ID = *id
 			}
+			kind := *cmp.Or(r.BasicProperties.Type, new(string))
+			m.Labels = label.Of(r.BasicProperties.Headers, amqpLabel).With(label.Queue, queue).With(label.Type, kind)
 			m.Payload, m.Err = decodeBase64("data", r.Data)
 			if m.Key, m.KeyErr = producerKey(r.BasicProperties.Headers, amqpText, ""); m.Key == "" && m.KeyErr == nil {
 				m.Key, m.KeyErr = ownKey("Idempotency-Key header, or its messageId and the event's eventSourceArn", event.EventSourceARN, queue, m.ID)
@@ -43,6 +50,18 @@ func RabbitMQ(g *Guard, h func(context.Context, events.RabbitMQMessage) error, o
 			return m
 		})
 	}
+}
+
+// amqpLabel spells a header as its text, or else as JSON.
+func amqpLabel(header any) string {
+	if text := amqpText(header); text != "" || header == "" {
+		return text
+	}
+	doc, _ := payload.Marshal(header) // it was decoded from JSON
+	if string(doc) == `{"bytes":[]}` {
+		return ""
+	}
+	return string(doc)
 }
 
 // amqpText reads a header. Lambda spells a string {"bytes": [...]}, in Java's

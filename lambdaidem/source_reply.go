@@ -18,7 +18,10 @@ type adapter[R any] struct {
 // newAdapter is for a source that takes a list of failures, if its mapping is set to.
 func newAdapter[R any](name string, g *Guard, h func(context.Context, R) error, o *BatchOptions[R]) adapter[R] {
 	options := *cmp.Or(o, new(BatchOptions[R]))
-	return adapter[R]{options, newBatch(name, g, h, options)}
+	batch := newBatch(name, g, h, options)
+	return adapter[R]{options, func(ctx context.Context, messages []Message[R]) []error {
+		return batch(withPayload(ctx, options.Payload), messages)
+	}}
 }
 
 // newWholeAdapter is for a source that takes none, where any failure must fail the
@@ -36,6 +39,11 @@ func (a adapter[R]) run(ctx context.Context, n int, describe func(int) Message[R
 	for i := range messages {
 		messages[i] = describe(i)
 	}
+	return a.runAll(ctx, messages)
+}
+
+// runAll is run for records that have been described.
+func (a adapter[R]) runAll(ctx context.Context, messages []Message[R]) (failed []int, err error) {
 	var errs []error
 	for i, err := range a.batch(ctx, messages) {
 		if err != nil {
@@ -43,8 +51,8 @@ func (a adapter[R]) run(ctx context.Context, n int, describe func(int) Message[R
 		}
 	}
 	// If nothing was done, the function's own error count should show it.
-	if len(failed) > 0 && (!a.ReportBatchItemFailures || len(failed) == n) {
-		err = &BatchError{Errors: errs, Total: n}
+	if len(failed) > 0 && (!a.ReportBatchItemFailures || len(failed) == len(messages)) {
+		err = &BatchError{Errors: errs, Total: len(messages)}
 	}
 	return failed, err
 }

@@ -2,8 +2,10 @@ package lambdaidem
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/aws/aws-lambda-go/events"
@@ -11,7 +13,7 @@ import (
 	"github.com/lambdaidem/toolkit/internal/payload"
 )
 
-// S3Options sets up [S3].
+// S3Options sets up [S3] and [S3ViaSQS].
 type S3Options = BatchOptions[events.S3EventRecord]
 
 // S3 guards a handler of one event notification. The payload is the record's
@@ -25,13 +27,57 @@ type S3Options = BatchOptions[events.S3EventRecord]
 func S3(g *Guard, h func(context.Context, events.S3EventRecord) error, o *S3Options) func(context.Context, events.S3Event) error {
 	s := newWholeAdapter("S3", g, h, o)
 	return func(ctx context.Context, event events.S3Event) error {
-		if event.Records == nil {
-			return errNotFrom(ctx, "an S3 object", "Records")
+		if err := checkRecords(ctx, "S3", "Records", event.Records, fromS3); err != nil || event.Records == nil {
+			return err
 		}
 		return s.runWhole(ctx, len(event.Records), func(i int) Message[events.S3EventRecord] {
 			return objectChange(&event.Records[i])
 		})
 	}
+}
+
+// S3ViaSQS is [SQS] for a queue that S3 notifies, directly or through an SNS topic.
+// The handler, the key and the fingerprint see each record inside a message, as in
+// [S3], so one notification in two messages runs once. A message is acknowledged
+// when all of its records are done. So is the test event that S3 sends when a
+// notification is set up, which runs nothing. Any other body fails its message.
+func S3ViaSQS(g *Guard, h func(context.Context, events.S3EventRecord) error, o *S3Options) func(context.Context, events.SQSEvent) (events.SQSEventResponse, error) {
+	return manyViaSQS(newAdapter("S3ViaSQS", g, h, o), func(to []Message[events.S3EventRecord], m *events.SQSMessage) []Message[events.S3EventRecord] {
+		records, err := openS3Notification([]byte(m.Body))
+		if err != nil {
+			return append(to, Message[events.S3EventRecord]{Err: wrongBody(m, "an S3 notification", err)})
+		}
+		for i := range records {
+			to = append(to, objectChange(&records[i]))
+		}
+		return to
+	})
+}
+
+// openS3Notification returns no records for the test event, and for nothing else.
+func openS3Notification(body []byte) ([]events.S3EventRecord, error) {
+	if n, err := openNotification(body); err == nil {
+		body = []byte(n.Message)
+	}
+	n, err := payload.Unmarshal[s3Notification](body)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(n.Records) == 0 && n.Service == "Amazon S3" && n.Event == "s3:TestEvent":
+		return nil, nil
+	case len(n.Records) == 0 || slices.ContainsFunc(n.Records, func(r events.S3EventRecord) bool { return !fromS3(&r) }):
+		return nil, errors.New("it has no Records, or they are not S3's")
+	}
+	return n.Records, nil
+}
+
+type s3Notification struct {
+	Records        []events.S3EventRecord
+	Service, Event string
+}
+
+func fromS3(r *events.S3EventRecord) bool {
+	return r.EventSource == "aws:s3" || r.S3.Bucket.Name != "" || r.S3.Object.Key != ""
 }
 
 func objectChange(r *events.S3EventRecord) Message[events.S3EventRecord] {

@@ -9,8 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/aws/aws-lambda-go/lambdacontext"
-
+	verdict "github.com/lambdaidem/toolkit/internal/verdict"
 	"github.com/lambdaidem/toolkit/lambdaidem"
 	"github.com/lambdaidem/toolkit/memstore"
 )
@@ -38,15 +37,7 @@ func sourceStart(t *testing.T, k sourceKind, o sourceOptions) *sourceRun {
 			r.causes = append(r.causes, record.Err)
 		}
 	})
-	r.invoke = k.adapter(r.guard, func(order func() string) error {
-		r.mu.Lock()
-		r.ran = append(r.ran, order())
-		r.mu.Unlock()
-		if r.during == nil {
-			return nil
-		}
-		return r.during(order())
-	}, o)
+	r.redeploy(o)
 	return r
 }
 
@@ -116,6 +107,39 @@ func (r *sourceRun) wantCause(target error) {
 	}
 }
 
+// wantRefusal checks that the last record failed with an error that has each text.
+func (r *sourceRun) wantRefusal(target error, texts ...string) {
+	r.Helper()
+	err := r.causes[len(r.causes)-1]
+	if !errors.Is(err, target) {
+		r.Fatalf("the record ended in %v, want %v", err, target)
+	}
+	for _, text := range texts {
+		if !strings.Contains(err.Error(), text) {
+			r.Errorf("%q does not say %q", err, text)
+		}
+	}
+	if strings.Contains(err.Error(), sourceSecret) {
+		r.Errorf("%q gives a value away", err)
+	}
+}
+
+// sourceSecret is a value that no error may show.
+const sourceSecret = "Cancelled"
+
+// redeploy gives the function new options, and the same store.
+func (r *sourceRun) redeploy(o sourceOptions) {
+	r.invoke = r.adapter(r.guard, func(order func() string) error {
+		r.mu.Lock()
+		r.ran = append(r.ran, order())
+		r.mu.Unlock()
+		if r.during == nil {
+			return nil
+		}
+		return r.during(order())
+	}, o)
+}
+
 func (r *sourceRun) failOn(order string, err error) {
 	r.during = func(got string) error {
 		if got == order {
@@ -146,6 +170,7 @@ func TestEverySource(t *testing.T) {
 	byOrder := func(k sourceKind) sourceOptions { return sourceOptions{keyFields: k.orderPath()} }
 	ordered := func(k sourceKind) bool { return k.ordered }
 	keyed := func(k sourceKind) bool { return k.keyed }
+	bodied := func(k sourceKind) bool { return k.path == "" || k.path == "detail.order" }
 	scenarios := []struct {
 		name    string
 		only    func(sourceKind) bool
@@ -224,6 +249,111 @@ func TestEverySource(t *testing.T) {
 				r.wantRan("a1")
 			},
 		},
+		{name: "a mismatch of the payload names the options that apply", run: func(r *sourceRun) {
+			r.deliver([]sourceRecord{{n: 1, order: "a1", units: 1}})
+			r.deliver([]sourceRecord{{n: 1, order: "a1", units: 2, note: sourceSecret}}, 0)
+			r.wantRefusal(lambdaidem.ErrMismatch, "the payload differs", "FingerprintFields", "KeyOnly")
+		}},
+		{name: "a mismatch of a field names it", only: bodied, run: func(r *sourceRun) {
+			note := strings.Replace(r.orderPath()[0], "order", "note", 1)
+			r.redeploy(sourceOptions{fingerprintFields: append(r.orderPath(), note)})
+			r.deliver([]sourceRecord{{n: 1, order: "a1"}})
+			r.deliver([]sourceRecord{{n: 1, order: "a1", note: sourceSecret}}, 0)
+			r.wantRefusal(lambdaidem.ErrMismatch, `the field "`+note+`" differs`, "FingerprintFields")
+		}},
+		{name: "another attribute is a mismatch that names it", only: keyed, options: byOrder, run: func(r *sourceRun) {
+			r.deliver([]sourceRecord{{n: 1, order: "a1", kind: "Placed"}})
+			r.deliver([]sourceRecord{{n: 2, order: "a1", kind: sourceSecret}}, 0)
+			r.wantRefusal(lambdaidem.ErrMismatch, `the label "type" differs`, "IgnoreLabels")
+			r.deliver([]sourceRecord{{n: 3, order: "a1", kind: "Placed"}})
+			r.wantRan("a1")
+		}},
+		{name: "another attribute in the same batch is a mismatch", only: keyed, options: byOrder, run: func(r *sourceRun) {
+			r.deliver([]sourceRecord{{n: 1, order: "a1", kind: "Placed"}, {n: 2, order: "a1", kind: "Cancelled"}}, 1)
+			r.wantCause(lambdaidem.ErrMismatch)
+			r.wantRan("a1")
+		}},
+		{name: "an attribute that one copy lacks does not count", only: keyed, options: byOrder, run: func(r *sourceRun) {
+			r.deliver([]sourceRecord{{n: 1, order: "a1"}, {n: 2, order: "b1", kind: "Placed"}})
+			r.deliver([]sourceRecord{{n: 3, order: "a1", kind: "Placed"}, {n: 4, order: "b1"}})
+			r.wantRan("a1", "b1")
+		}},
+		{name: "IgnoreLabels lets an attribute differ", only: keyed, run: func(r *sourceRun) {
+			r.deliver([]sourceRecord{{n: 1, order: "a1", kind: "Placed"}})
+			r.redeploy(sourceOptions{ignoreLabels: []string{"TYPE"}})
+			r.deliver([]sourceRecord{{n: 1, order: "a1", kind: "Cancelled"}})
+			r.deliver([]sourceRecord{{n: 1, order: "a1", kind: "Cancelled", units: 2}}, 0)
+			r.wantRan("a1")
+		}},
+		{name: "KeyOnly compares nothing else, until it is taken away", run: func(r *sourceRun) {
+			first, other := []sourceRecord{{n: 1, order: "a1", kind: "Placed"}}, []sourceRecord{{n: 1, order: "a1", kind: "Cancelled", units: 2}}
+			r.redeploy(sourceOptions{keyOnly: true})
+			r.deliver(first)
+			r.deliver(other)
+			r.redeploy(sourceOptions{})
+			r.deliver(first)
+			r.deliver(other, 0)
+			r.wantRan("a1")
+		}},
+		{name: "new options keep identical copies duplicates", run: func(r *sourceRun) {
+			records := sourceOrders("a1")
+			r.deliver(records)
+			own := func(string) ([]byte, error) { return []byte(`{"mine":1}`), nil }
+			for _, o := range []sourceOptions{{fingerprintFields: r.orderPath()}, {payload: own}, {payload: own, fingerprintFields: []string{"mine"}}} {
+				r.redeploy(o)
+				r.deliver(sourceAgain(records))
+			}
+			r.wantRan("a1")
+		}},
+		{name: "Payload is what the fields look into and what is compared", run: func(r *sourceRun) {
+			cents := "500"
+			r.redeploy(sourceOptions{keyFields: []string{"ref"}, payload: func(order string) ([]byte, error) {
+				return []byte(`{"ref":"` + order[:1] + `","cents":` + cents + `}`), nil
+			}})
+			r.deliver(sourceOrders("a1", "a2"))
+			cents = "900"
+			r.deliver(sourceOrders("a3"), 0)
+			r.wantCause(lambdaidem.ErrMismatch)
+			r.wantRan("a1")
+		}},
+		{name: "an error from Payload fails its record alone, as one to try again", run: func(r *sourceRun) {
+			r.redeploy(sourceOptions{payload: func(order string) ([]byte, error) {
+				return nil, map[string]error{"b1": errSourceDown}[order]
+			}})
+			r.deliver(sourceOrders("a1", "b1"), 1)
+			r.wantRefusal(errSourceDown, "Payload")
+			if verdict.IsUnreadable(errors.Join(r.causes...)) {
+				r.Error("the record counts as unreadable for good")
+			}
+			r.wantRan("a1")
+		}},
+		{name: "a number counts by its value", only: bodied, run: func(r *sourceRun) {
+			r.deliver([]sourceRecord{{n: 1, order: "a1", text: `{"order":"a1","price":19.90}`}})
+			r.deliver([]sourceRecord{{n: 1, order: "a1", text: `{"order":"a1","price":19.9}`}})
+			r.deliver([]sourceRecord{{n: 1, order: "a1", text: `{"order":"a1","price":19.91}`}}, 0)
+			r.wantRan("a1")
+		}},
+		{name: "a fingerprint field is found in a string of JSON", only: bodied, run: func(r *sourceRun) {
+			r.redeploy(sourceOptions{fingerprintFields: append(r.orderPath(), strings.Replace(r.orderPath()[0], "order", "note.cents", 1))})
+			r.deliver([]sourceRecord{{n: 1, order: "a1", note: `{"cents":500,"try":1}`}})
+			r.deliver([]sourceRecord{{n: 1, order: "a1", note: `{"cents":500,"try":2}`}})
+			r.deliver([]sourceRecord{{n: 1, order: "a1", note: `{"cents":90000}`}}, 0)
+			r.wantRefusal(lambdaidem.ErrMismatch, "note.cents")
+			r.deliver([]sourceRecord{{n: 2, order: "a2", note: "plain text"}}, 0)
+			if !verdict.IsUnreadable(r.causes[len(r.causes)-1]) {
+				r.Error("a field that cannot be reached did not make the record unreadable")
+			}
+			r.wantRan("a1")
+		}},
+		{name: "a key of nulls is no key", only: bodied, options: byOrder, run: func(r *sourceRun) {
+			r.deliver([]sourceRecord{{n: 1, text: `{"order":{"user":null,"id":null}}`}}, 0)
+			r.wantRefusal(lambdaidem.ErrNoKey, "is empty")
+			r.wantRan()
+		}},
+		{name: "a body that is not JSON is reported with its position", only: func(k sourceKind) bool { return k.path == "" }, options: byOrder, run: func(r *sourceRun) {
+			r.deliver([]sourceRecord{{n: 1, text: `{"order":` + sourceSecret + `}`}}, 0)
+			r.wantRefusal(lambdaidem.ErrNoKey, "not JSON", "offset 9")
+		}},
 		{name: "only the failed record runs again", run: func(r *sourceRun) {
 			records := sourceOrders("a1", "b1", "c1")
 			r.failOn("b1", errSourceDown)
@@ -315,16 +445,6 @@ func TestEverySource(t *testing.T) {
 				r.wantRan("a1", "b1", "b2")
 			},
 		},
-		{name: "another source's event is an error", run: func(r *sourceRun) {
-			for _, event := range []string{`{}`, `{"Records":[{}]}`, `{"Service":"Amazon S3","Event":"s3:TestEvent","Bucket":"orders"}`} {
-				if call, err := r.invoke(event); err == nil {
-					if _, err := call(lambdacontext.NewContext(r.Context(), &lambdacontext.LambdaContext{AwsRequestID: "r"})); err == nil {
-						r.Errorf("%s was acknowledged", event)
-					}
-				}
-			}
-			r.wantRan()
-		}},
 	}
 	for _, k := range sourceKinds() {
 		for _, s := range scenarios {

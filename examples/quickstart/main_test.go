@@ -68,11 +68,18 @@ func TestEventFileIsDeliveredTwice(t *testing.T) {
 		t.Fatal(err)
 	}
 	const lamp, ranOnce = `{"id":1,"sku":"lamp","quantity":3}`, "Café opens at nine ran duplicate"
+	typed := func(id string) string {
+		return `"messageId":"` + id + `","messageAttributes":{"type":{"stringValue":"` + id + `"}}`
+	}
 	for name, c := range map[string]struct{ file, want string }{
-		"a body that is no order":   {text, ranOnce},
-		"a byte order mark":         {"\ufeff" + text, ranOnce},
-		"UTF-16":                    {utf16, ranOnce},
-		"a respelled order":         {eventOf("", lamp, "\ufeff{\r\n\"quantity\": 3, \"sku\": \"l\\u0061mp\", \"id\": 1}"), "duplicate duplicate STOCK BEFORE AFTER lamp 100 97"},
+		"a body that is no order": {text, ranOnce},
+		"a byte order mark":       {"\ufeff" + text, ranOnce},
+		"UTF-16":                  {utf16, ranOnce},
+		"a respelled order":       {eventOf("", lamp, "\ufeff{\r\n\"quantity\": 3, \"sku\": \"l\\u0061mp\", \"id\": 1}"), "duplicate duplicate STOCK BEFORE AFTER lamp 100 97"},
+		"another attribute": {
+			strings.NewReplacer(`"messageAttributes":null`, `"x":0`, `"messageId":"a"`, typed("a"), `"messageId":"b"`, typed("b")).Replace(eventOf("", lamp, lamp)),
+			`b: its key was already used, and the label "type" differs`,
+		},
 		"text among orders":         {eventOf("", "hello", lamp), "a: no usable idempotency key: the payload is not JSON"},
 		"nothing succeeds":          {eventOf("", `{"id":1,"sku":"mug","quantity":101}`), "failed failed Left on the queue, and why: a: only 100 in stock"},
 		"a negative quantity":       {eventOf("", `{"id":1,"sku":"mug","quantity":-1}`), "a: an order needs"},

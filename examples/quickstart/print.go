@@ -61,6 +61,9 @@ func verdict(r lambdaidem.RecordReport) string {
 
 func cause(r lambdaidem.RecordReport) string {
 	if r.Outcome == lambdaidem.OutcomeMismatch {
+		if _, label, ok := strings.Cut(r.Err.Error(), "the label "); ok {
+			return "its key was already used, and the label " + label
+		}
 		return "its key was already used with another body"
 	}
 	return strings.ReplaceAll(r.Err.Error(), "lambdaidem: ", "")
