@@ -21,6 +21,9 @@ type httpGuard struct {
 	guard *protocol.Guard
 	HTTPOptions
 	fields payload.Paths
+	// verified says that the scope is the caller whom the source verified, which may be
+	// only part of who is calling.
+	verified bool
 }
 
 func newHTTPGuard(wrapper string, g *Guard, hasHandler bool, o *HTTPOptions) *httpGuard {
@@ -30,6 +33,7 @@ func newHTTPGuard(wrapper string, g *Guard, hasHandler bool, o *HTTPOptions) *ht
 		h.HTTPOptions = *o
 	}
 	h.fields = mustSelect(wrapper, nil, h.FingerprintFields, false, h.KeyOnly).fingerprint
+	h.verified = isVerifiedScope(h.Scope)
 	return h
 }
 
@@ -38,7 +42,6 @@ type httpRequest struct {
 	Request  // load fills in Query and Body
 	rawQuery string
 	read     func() ([]byte, error) // its error is a *httpx.Problem if the client is at fault
-	caller   func() httpx.Caller
 	loaded   bool
 }
 
@@ -52,17 +55,26 @@ func (r *httpRequest) load() (err error) {
 	return err
 }
 
+// ignores reports whether a request passes unguarded, whatever else it holds. A handler
+// may act on a body under any method, so the user's Key must see them all.
+func (h *httpGuard) ignores(method string, mayHaveBody bool) bool {
+	return method != "" && !httpx.Guardable(method) && (h.Key == nil || !mayHaveBody)
+}
+
+var errNotHTTP = errors.New("lambdaidem: the event has no HTTP method, so it is from another source: use that source's adapter, " +
+	"such as APIGateway for payload format 1.0, APIGatewayV2 for 2.0, FunctionURL, ALB or SQS")
+
 // key returns the client's key, or neither key nor error for a request that
 // passes unguarded.
 func (h *httpGuard) key(ctx context.Context, r *httpRequest) (key string, err error) {
 	if r.Method == "" {
-		return "", errors.New("the event has no HTTP method: use APIGateway for payload format 1.0, APIGatewayV2 for 2.0, FunctionURL or ALB, as its source requires")
+		return "", errNotHTTP
 	}
 	if h.Key == nil {
 		key, err = httpx.ParseKey(r.Header[httpx.KeyHeader])
-	} else if err = r.load(); err == nil {
+	} else if err = r.load(); err == nil && !h.ignores(r.Method, len(r.Body) > 0) {
 		if key, err = h.Key(ctx, r.Request); err != nil {
-			err = fmt.Errorf("%w: %w", httpx.KeyRefused, err)
+			err = httpx.Refuse("Key", httpx.KeyRefused, err)
 		}
 	}
 	if err == nil && key == "" && !h.OptionalKey && httpx.NeedsKey(r.Method) {
@@ -75,25 +87,24 @@ func (h *httpGuard) describe(ctx context.Context, r *httpRequest, key string) (p
 	if err := r.load(); err != nil {
 		return protocol.Event{}, err
 	}
-	var custom func() (string, error)
-	if h.Scope != nil {
-		custom = func() (string, error) { return h.Scope(ctx, r.Request) }
-	}
-	scope, err := httpx.Scope(custom, r.caller, "put an authorizer before the route, or set HTTPOptions.Scope (to lambdaidem.Public if callers are anonymous)")
+	e, err := h.scoped(ctx, r.Request, key)
 	if err != nil {
-		return protocol.Event{}, err
+		return e, err
 	}
-	digests, err := httpx.Fingerprint(r.Method, r.Path, r.rawQuery, r.Header, r.Body, h.fields)
-	if err != nil {
+	e.KeyOnly = h.KeyOnly
+	if e.Print, err = httpx.Fingerprint(r.Method, r.Path, r.rawQuery, r.Header, r.Body, h.fields); err != nil {
 		err = fmt.Errorf("%w: %w", httpx.BodyTwofold, err)
 	}
-	return protocol.Event{Key: JoinKey(scope, key), Print: digests, KeyOnly: h.KeyOnly}, err
+	return e, err
 }
 
 // serve answers a request, given what key made of it. With neither a response
 // nor an error, the handler's own response stands.
 func (h *httpGuard) serve(ctx context.Context, req *httpRequest, key string, keyErr error, run func(context.Context) (*httpx.Response, error)) (*httpx.Response, error) {
-	_, r := h.guard.One(ctx, func() (protocol.Event, error) {
+	deadline, _ := ctx.Deadline()
+	lingering, stop := httpx.Linger(ctx, deadline)
+	defer stop()
+	_, r := h.guard.One(lingering, func() (protocol.Event, error) {
 		if keyErr != nil {
 			return protocol.Event{}, httpx.NoKey(keyErr)
 		}
@@ -106,9 +117,12 @@ func (h *httpGuard) serve(ctx context.Context, req *httpRequest, key string, key
 		return response.Answer(ctx.Err() != nil)
 	})
 
+	if errors.Is(keyErr, errNotHTTP) { // to its source, any response would say that the work is done
+		return nil, keyErr
+	}
 	if p := httpx.Verdict(r); p != nil {
-		if p == httpx.Internal {
-			h.logFault(ctx, "request refused", r.Err)
+		if level, ok := httpx.Fault(r, p); ok {
+			h.guard.Log(ctx, level, "request refused", "", r.Err)
 		}
 		return p.Response(), nil
 	}

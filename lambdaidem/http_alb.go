@@ -16,8 +16,8 @@ import (
 // caller.
 func ALB(g *Guard, h func(context.Context, events.ALBTargetGroupRequest) (events.ALBTargetGroupResponse, error), o *HTTPOptions) func(context.Context, events.ALBTargetGroupRequest) (events.ALBTargetGroupResponse, error) {
 	return httpSource[events.ALBTargetGroupRequest, events.ALBTargetGroupResponse]{
-		name:   "ALB",
-		method: func(e *events.ALBTargetGroupRequest) string { return e.HTTPMethod },
+		name: "ALB",
+		line: func(e *events.ALBTargetGroupRequest) (string, string) { return e.HTTPMethod, e.Body },
 		event: func(e *events.ALBTargetGroupRequest) httpEvent {
 			layout := httpx.Single
 			if e.MultiValueHeaders != nil {
@@ -25,7 +25,7 @@ func ALB(g *Guard, h func(context.Context, events.ALBTargetGroupRequest) (events
 			}
 			return httpEvent{
 				path: e.Path, rawQuery: albQuery(httpQuery(e.QueryStringParameters, e.MultiValueQueryStringParameters)),
-				header: httpx.Header(e.Headers, e.MultiValueHeaders), body: e.Body, base64: e.IsBase64Encoded,
+				header: httpx.Header(e.Headers, e.MultiValueHeaders), base64: e.IsBase64Encoded,
 				caller: func() httpx.Caller { return httpx.Caller{} }, layout: layout,
 			}
 		},

@@ -18,19 +18,19 @@ import (
 //
 // A [*Failure] from h is stored and answered with its Status. Any other error,
 // and a status of 5xx, 401, 403, 408, 409, 425, 429 or 499, is passed on and
-// releases the key, as does any 4xx once h's context has ended. Any other status
-// is stored; from 400 up it counts as a failure, and so does not commit the writes
+// releases the key, as does any 4xx once h's context has ended. After 500, 502 or
+// 504 the work is in doubt. Any other status is stored; from 400 up it counts as a failure, and so does not commit the writes
 // staged for success.
 //
-// APIGateway panics if the options cannot work.
+// An event of another source is an error. APIGateway panics if the options cannot work.
 func APIGateway(g *Guard, h func(context.Context, events.APIGatewayProxyRequest) (events.APIGatewayProxyResponse, error), o *HTTPOptions) func(context.Context, events.APIGatewayProxyRequest) (events.APIGatewayProxyResponse, error) {
 	return httpSource[events.APIGatewayProxyRequest, events.APIGatewayProxyResponse]{
-		name:   "APIGateway",
-		method: func(e *events.APIGatewayProxyRequest) string { return e.HTTPMethod },
+		name: "APIGateway",
+		line: func(e *events.APIGatewayProxyRequest) (string, string) { return e.HTTPMethod, e.Body },
 		event: func(e *events.APIGatewayProxyRequest) httpEvent {
 			return httpEvent{
 				path: e.Path, rawQuery: httpQuery(e.QueryStringParameters, e.MultiValueQueryStringParameters).Encode(),
-				header: httpx.Header(e.Headers, e.MultiValueHeaders), body: e.Body, base64: e.IsBase64Encoded,
+				header: httpx.Header(e.Headers, e.MultiValueHeaders), base64: e.IsBase64Encoded,
 				caller: func() httpx.Caller { return restCaller(&e.RequestContext) }, layout: httpx.Both,
 			}
 		},
@@ -45,11 +45,13 @@ func APIGateway(g *Guard, h func(context.Context, events.APIGatewayProxyRequest)
 
 // restCaller leaves out the API key, which meters use and is often shared.
 func restCaller(c *events.APIGatewayProxyRequestContext) httpx.Caller {
-	caller := httpx.Caller{IAM: c.Identity.UserArn, Cognito: c.Identity.CognitoIdentityID}
+	caller := httpx.Caller{IAM: c.Identity.UserArn, Cognito: c.Identity.CognitoIdentityID, Host: c.DomainName, Stage: c.Stage}
 	for _, value := range c.Authorizer {
 		caller.Authorized = caller.Authorized || value != nil
 	}
-	caller.Principal, _ = c.Authorizer["principalId"].(string)
+	if caller.Principal, _ = c.Authorizer["principalId"].(string); caller.Principal != "" {
+		caller.Context = c.Authorizer
+	}
 	switch claims := c.Authorizer["claims"].(type) {
 	case map[string]any:
 		caller.Issuer, _ = claims["iss"].(string)

@@ -13,12 +13,12 @@ import (
 // Lambda authorizer it needs a Scope, as that format names no principal.
 func APIGatewayV2(g *Guard, h func(context.Context, events.APIGatewayV2HTTPRequest) (events.APIGatewayV2HTTPResponse, error), o *HTTPOptions) func(context.Context, events.APIGatewayV2HTTPRequest) (events.APIGatewayV2HTTPResponse, error) {
 	return httpSource[events.APIGatewayV2HTTPRequest, events.APIGatewayV2HTTPResponse]{
-		name:   "APIGatewayV2",
-		method: func(e *events.APIGatewayV2HTTPRequest) string { return e.RequestContext.HTTP.Method },
+		name: "APIGatewayV2",
+		line: func(e *events.APIGatewayV2HTTPRequest) (string, string) { return e.RequestContext.HTTP.Method, e.Body },
 		event: func(e *events.APIGatewayV2HTTPRequest) httpEvent {
 			return httpEvent{
 				path: cmp.Or(e.RawPath, e.RequestContext.HTTP.Path), rawQuery: httpQueryV2(e.RawQueryString, e.QueryStringParameters),
-				header: httpHeaderV2(e.Headers, e.Cookies), body: e.Body, base64: e.IsBase64Encoded,
+				header: httpHeaderV2(e.Headers, e.Cookies), base64: e.IsBase64Encoded,
 				caller: func() httpx.Caller { return v2Caller(&e.RequestContext) }, layout: httpx.Single,
 			}
 		},
@@ -33,7 +33,7 @@ func APIGatewayV2(g *Guard, h func(context.Context, events.APIGatewayV2HTTPReque
 
 func v2Caller(c *events.APIGatewayV2HTTPRequestContext) httpx.Caller {
 	cert, a := c.Authentication.ClientCert, c.Authorizer
-	caller := httpx.Caller{Certificate: httpx.GatewayCertificate(cert.ClientCertPem, cert.IssuerDN, cert.SubjectDN), Authorized: a != nil}
+	caller := httpx.Caller{Certificate: httpx.GatewayCertificate(cert.ClientCertPem, cert.IssuerDN, cert.SubjectDN), Authorized: a != nil, Host: c.DomainName, Stage: c.Stage}
 	if a != nil && a.IAM != nil {
 		caller.IAM, caller.Cognito = a.IAM.UserARN, a.IAM.CognitoIdentity.IdentityID
 	}

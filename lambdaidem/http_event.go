@@ -14,7 +14,6 @@ import (
 type httpEvent struct {
 	path, rawQuery string
 	header         http.Header
-	body           string
 	base64         bool
 	caller         func() httpx.Caller
 	layout         httpx.Layout // of the response that the source expects
@@ -22,24 +21,24 @@ type httpEvent struct {
 
 // httpSource converts one source's events E and responses R.
 type httpSource[E, R any] struct {
-	name   string
-	method func(*E) string
-	event  func(*E) httpEvent
-	from   func(R) httpx.Response
-	to     func(*httpx.Response) R
+	name  string
+	line  func(*E) (method, body string)
+	event func(*E) httpEvent
+	from  func(R) httpx.Response
+	to    func(*httpx.Response) R
 }
 
 func (s httpSource[E, R]) wrap(g *Guard, handle func(context.Context, E) (R, error), o *HTTPOptions) func(context.Context, E) (R, error) {
 	h := newHTTPGuard(s.name, g, handle != nil, o)
 	return func(ctx context.Context, event E) (R, error) {
-		method, guardable := httpx.Method(s.method(&event))
-		if !guardable {
+		method, body := s.line(&event)
+		if method = strings.ToUpper(method); h.ignores(method, body != "") {
 			return handle(ctx, event)
 		}
 		e := s.event(&event)
 		req := &httpRequest{
-			Request:  Request{Method: method, Path: e.path, Header: e.header, Event: event},
-			rawQuery: e.rawQuery, read: e.read, caller: e.caller,
+			Request:  Request{Method: method, Path: e.path, Header: e.header, Event: event, caller: e.caller},
+			rawQuery: e.rawQuery, read: func() ([]byte, error) { return httpBody(body, e.base64) },
 		}
 		key, err := h.key(ctx, req)
 		if key == "" && err == nil {
@@ -62,11 +61,11 @@ func (s httpSource[E, R]) wrap(g *Guard, handle func(context.Context, E) (R, err
 	}
 }
 
-func (e httpEvent) read() ([]byte, error) {
-	if !e.base64 {
-		return []byte(e.body), nil
+func httpBody(text string, encoded bool) ([]byte, error) {
+	if !encoded {
+		return []byte(text), nil
 	}
-	body, err := base64.StdEncoding.DecodeString(e.body)
+	body, err := base64.StdEncoding.DecodeString(text)
 	if err != nil {
 		return nil, httpx.BodyBroken
 	}

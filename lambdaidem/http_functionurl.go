@@ -14,13 +14,13 @@ import (
 // themselves: behind CloudFront, all of them have CloudFront's identity.
 func FunctionURL(g *Guard, h func(context.Context, events.LambdaFunctionURLRequest) (events.LambdaFunctionURLResponse, error), o *HTTPOptions) func(context.Context, events.LambdaFunctionURLRequest) (events.LambdaFunctionURLResponse, error) {
 	return httpSource[events.LambdaFunctionURLRequest, events.LambdaFunctionURLResponse]{
-		name:   "FunctionURL",
-		method: func(e *events.LambdaFunctionURLRequest) string { return e.RequestContext.HTTP.Method },
+		name: "FunctionURL",
+		line: func(e *events.LambdaFunctionURLRequest) (string, string) { return e.RequestContext.HTTP.Method, e.Body },
 		event: func(e *events.LambdaFunctionURLRequest) httpEvent {
 			return httpEvent{
 				path: cmp.Or(e.RawPath, e.RequestContext.HTTP.Path), rawQuery: httpQueryV2(e.RawQueryString, e.QueryStringParameters),
-				header: httpHeaderV2(e.Headers, e.Cookies), body: e.Body, base64: e.IsBase64Encoded,
-				caller: func() httpx.Caller { return urlCaller(e.RequestContext.Authorizer) }, layout: httpx.Single,
+				header: httpHeaderV2(e.Headers, e.Cookies), base64: e.IsBase64Encoded,
+				caller: func() httpx.Caller { return urlCaller(&e.RequestContext) }, layout: httpx.Single,
 			}
 		},
 		from: func(r events.LambdaFunctionURLResponse) httpx.Response {
@@ -32,9 +32,10 @@ func FunctionURL(g *Guard, h func(context.Context, events.LambdaFunctionURLReque
 	}.wrap(g, h, o)
 }
 
-func urlCaller(a *events.LambdaFunctionURLRequestContextAuthorizerDescription) httpx.Caller {
-	if a == nil || a.IAM == nil {
-		return httpx.Caller{}
+func urlCaller(c *events.LambdaFunctionURLRequestContext) httpx.Caller {
+	caller := httpx.Caller{Host: c.DomainName}
+	if a := c.Authorizer; a != nil && a.IAM != nil {
+		caller.IAM = a.IAM.UserARN
 	}
-	return httpx.Caller{IAM: a.IAM.UserARN}
+	return caller
 }

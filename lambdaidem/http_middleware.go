@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"strings"
 
 	"github.com/lambdaidem/toolkit/internal/httpx"
 )
@@ -16,7 +17,10 @@ import (
 //
 // A guarded request's body is read first, up to 10 MiB; past that the answer is
 // 413. Its response is held back until the outcome is recorded: Flush sends
-// nothing, 1xx responses are dropped, and Hijack is [http.ErrNotSupported]. A
+// nothing, 1xx responses are dropped, and Hijack is [http.ErrNotSupported].
+//
+// If the client hangs up, the handler's context lasts 45 seconds more, within its
+// deadline, so that the work can finish and the retry be a replay. A
 // handler that returns with nothing written after its context has ended is taken
 // to have been cut off: the key is released, in doubt, and the answer is 503.
 //
@@ -31,15 +35,16 @@ func Middleware(g *Guard, o *HTTPOptions) func(http.Handler) http.Handler {
 }
 
 func (h *httpGuard) serveHTTP(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	method, guardable := httpx.Method(cmp.Or(r.Method, http.MethodGet))
-	if !guardable {
+	method := strings.ToUpper(cmp.Or(r.Method, http.MethodGet))
+	if h.ignores(method, r.Body != nil && r.Body != http.NoBody) {
 		next.ServeHTTP(w, r)
 		return
 	}
 	req := &httpRequest{
-		Request:  Request{Method: method, Path: httpx.SentPath(r), Header: r.Header},
+		Request: Request{Method: method, Path: httpx.SentPath(r), Header: r.Header, caller: func() httpx.Caller {
+			return httpx.Caller{Certificate: httpx.PeerCertificate(r.TLS), Host: r.Host}
+		}},
 		rawQuery: r.URL.RawQuery,
-		caller:   func() httpx.Caller { return httpx.Caller{Certificate: httpx.PeerCertificate(r.TLS)} },
 	}
 	req.read = func() ([]byte, error) {
 		body, err := httpx.ReadBody(w, r)

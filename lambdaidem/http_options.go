@@ -21,25 +21,31 @@ type Request struct {
 	Body []byte
 	// Event is the source's own event, or the *http.Request.
 	Event any
+
+	caller func() httpx.Caller
 }
 
 // HTTPOptions adjusts an HTTP adapter. Nil means all defaults.
 type HTTPOptions struct {
 	// Scope says whose key this is, such as a user's ID. A replay skips the
 	// handler and its login check, so Scope must verify what it returns. An error
-	// or an empty string is a 401.
+	// or an empty string is a 401, but a timeout or a network error is a 503. Errors
+	// are logged.
 	//
 	// The default joins every identity that was verified: IAM ARN, Cognito
 	// identity, token issuer and subject, authorizer principal, client
-	// certificate. If there is none the answer is 500, and the fix is logged.
+	// certificate. If there is none the answer is 500, and the fix is logged. A key
+	// that comes again with another host, stage or Lambda authorizer's context, or
+	// from another session of its IAM role, is neither run nor replayed: that is a 409.
 	Scope func(context.Context, Request) (string, error)
 
-	// Key returns the request's key, or "" if it has none. An error is a 400. A
-	// webhook checks its signature here and returns the event's ID. The default
-	// reads the Idempotency-Key header.
+	// Key returns the request's key, or "" if it has none. An error is a 400 or, as
+	// for Scope, a 503, and is logged. Key is asked about POST, PATCH, PUT and DELETE,
+	// and about any other request that has a body. The default reads the
+	// Idempotency-Key header.
 	Key func(context.Context, Request) (string, error)
 
-	// FingerprintFields are the only paths of a JSON body to compare between
+	// FingerprintFields are the only paths of a JSON body or a form to compare between
 	// duplicates. Method, path and query always count. The default is the whole
 	// body, which is also compared if it has none of them.
 	FingerprintFields []string
@@ -52,7 +58,3 @@ type HTTPOptions struct {
 	// default is a 400.
 	OptionalKey bool
 }
-
-// Public is a Scope for endpoints whose callers are anonymous. Whoever repeats a
-// request and its key gets its response.
-func Public(context.Context, Request) (string, error) { return httpx.Public, nil }

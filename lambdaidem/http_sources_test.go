@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -22,7 +23,8 @@ type httpCall struct {
 	method, target string // POST /pay by default
 	header         [][2]string
 	body           string
-	base64         bool // even if the body is text
+	base64         bool   // even if the body is text
+	context        string // members of the event's requestContext, in JSON
 }
 
 // httpReply is a response as a client receives it.
@@ -61,6 +63,12 @@ func (c httpCall) headers(spell func(string) string) (all map[string][]string, l
 		last[name], joined[name] = h[1], strings.Join(all[name], ",")
 	}
 	return all, last, joined
+}
+
+func (c httpCall) fill(requestContext any) {
+	if err := json.Unmarshal([]byte("{"+c.context+"}"), requestContext); err != nil {
+		panic(err)
+	}
 }
 
 func httpEncode(body string, force bool) (string, bool) {
@@ -110,6 +118,7 @@ func httpREST(g *lambdaidem.Guard, h httpHandler, o *lambdaidem.HTTPOptions) htt
 	}, o)
 	return func(ctx context.Context, c httpCall) httpReply {
 		var e events.APIGatewayProxyRequest
+		c.fill(&e.RequestContext)
 		var query string
 		e.HTTPMethod, e.Path, query = c.line()
 		e.MultiValueQueryStringParameters, _ = url.ParseQuery(strings.ReplaceAll(query, ";", "%3B"))
@@ -130,6 +139,7 @@ func httpV2(g *lambdaidem.Guard, h httpHandler, o *lambdaidem.HTTPOptions) httpC
 	}, o)
 	return func(ctx context.Context, c httpCall) httpReply {
 		var e events.APIGatewayV2HTTPRequest
+		c.fill(&e.RequestContext)
 		e.RequestContext.HTTP.Method, e.RawPath, e.RawQueryString = c.line()
 		all, _, joined := c.headers(strings.ToLower)
 		delete(joined, "cookie")
@@ -148,6 +158,7 @@ func httpFunctionURL(g *lambdaidem.Guard, h httpHandler, o *lambdaidem.HTTPOptio
 	}, o)
 	return func(ctx context.Context, c httpCall) httpReply {
 		var e events.LambdaFunctionURLRequest
+		c.fill(&e.RequestContext)
 		e.RequestContext.HTTP.Method, e.RawPath, e.RawQueryString = c.line()
 		_, _, e.Headers = c.headers(strings.ToLower)
 		e.Body, e.IsBase64Encoded = httpEncode(c.body, c.base64)

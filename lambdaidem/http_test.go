@@ -9,10 +9,14 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"net"
 	"net/http"
+	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -126,6 +130,11 @@ func httpKeyed(key, body string, header ...string) httpCall {
 
 func (c httpCall) to(method, target string) httpCall {
 	c.method, c.target = method, target
+	return c
+}
+
+func (c httpCall) keyed(key string) httpCall {
+	c.header = append([][2]string{{"Idempotency-Key", key}}, c.header[1:]...)
 	return c
 }
 
@@ -320,6 +329,7 @@ func TestHTTPRespelledRetryIsReplayed(t *testing.T) {
 	const form = "application/x-www-form-urlencoded"
 	for name, pair := range map[string][2]httpCall{
 		"JSON":      {httpKeyed("k", `{"a":1,"b":"é"}`, "Content-Type", "application/json"), httpKeyed("k", "{ \"b\": \"\\u00e9\",\n\"a\": 1 }", "content-type", "application/json; charset=UTF-8")},
+		"number":    {httpKeyed("k", `{"price":19.90}`), httpKeyed("k", `{"price":19.9}`)},
 		"base64":    {httpKeyed("k", "text"), {header: httpKeyed("k", "").header, body: "text", base64: true}},
 		"query":     {httpKeyed("k", "").to("", "/pay?a=x+y&b%5B%5D=%c3%a9"), httpKeyed("k", "").to("", "/pay?b[]=%C3%A9&a=x%20y")},
 		"path":      {httpKeyed("k", "").to("", "/u/a@b~"), httpKeyed("k", "").to("", "/u/a%40b%7e")},
@@ -366,6 +376,94 @@ func TestHTTPFingerprintFieldsNarrowOnlyTheBody(t *testing.T) {
 	})
 }
 
+func TestHTTPFingerprintFieldsLookIntoAForm(t *testing.T) {
+	httpEach(t, func(a *httpAPI) {
+		a.options.FingerprintFields = []string{"event"}
+		form := func(body string) httpCall {
+			return httpKeyed("k", body, "Content-Type", "application/x-www-form-urlencoded")
+		}
+		a.want(form("event=paid&attempt=1"), 201, "run")
+		a.want(form("event=paid&attempt=2"), 201, "replay")
+		a.want(httpForm("b", "event", "paid", "attempt", "1").keyed("parts"), 201, "run")
+		a.want(httpForm("b", "event", "paid", "attempt", "2").keyed("parts"), 201, "replay")
+		a.refuses(form("event=refunded&attempt=1"), 422, "idempotency_key_reused", false)
+	})
+}
+
+func TestHTTPAddingFingerprintFieldsKeepsAnIdenticalRetryADuplicate(t *testing.T) {
+	httpEach(t, func(a *httpAPI) {
+		a.want(httpKeyed("k", `{"amount":1,"at":1}`), 201, "run")
+		a.options.FingerprintFields = []string{"amount"}
+		a.want(httpKeyed("k", `{"amount":1,"at":1}`), 201, "replay")
+	})
+}
+
+func TestHTTPFieldInsideAStringOfJSONIsComparedAndOneOutOfReachIs400(t *testing.T) {
+	httpEach(t, func(a *httpAPI) {
+		a.options.FingerprintFields = []string{"data.cents"}
+		a.want(httpKeyed("k", `{"data":"{\"cents\":500}"}`), 201, "run")
+		a.refuses(httpKeyed("k", `{"data":"{\"cents\":90000}"}`), 422, "idempotency_key_reused", false)
+		a.refuses(httpKeyed("k", `{"data":"secret"}`), 400, "body_invalid", false)
+	})
+}
+
+func TestHTTPKeyOnlyComparesNothingButTheCallerAndTheKey(t *testing.T) {
+	httpEach(t, func(a *httpAPI) {
+		a.options.KeyOnly = true
+		a.want(httpKeyed("k", "a"), 201, "run")
+		a.want(httpKeyed("k", "b").to("PUT", "/other?q=1"), 201, "replay")
+		a.want(httpKeyed("other", "a"), 201, "run")
+		a.options.KeyOnly = false
+		a.want(httpKeyed("k", "a"), 201, "replay")
+	})
+}
+
+func TestHTTPKeyFunctionChecksEveryMethodThatCarriesABody(t *testing.T) {
+	httpEach(t, func(a *httpAPI) {
+		a.options.Key = func(_ context.Context, r lambdaidem.Request) (string, error) {
+			if r.Header.Get("X-Signature") == "" {
+				return "", errors.New("unsigned")
+			}
+			return r.Method, nil
+		}
+		for _, method := range []string{"GET", "OPTIONS", "HEAD", "TRACE", "purge"} {
+			a.refuses(httpCall{method: method, body: "event"}, 400, "idempotency_key_invalid", false)
+			a.want(httpCall{method: method}, 201, "run")
+			signed := httpCall{method: method, body: "event", header: [][2]string{{"X-Signature", "s"}}}
+			a.want(signed, 201, "run")
+			a.want(signed, 201, "replay")
+		}
+	})
+}
+
+func TestHTTPScopeOrKeyThatFailsIsLoggedAndAnOutageIs503(t *testing.T) {
+	for cause, outage := range map[error]bool{
+		errors.New("bad token"):                                                         false,
+		fmt.Errorf("fetching keys: %w", context.DeadlineExceeded):                       true,
+		&url.Error{Op: "Get", Err: &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}}: true,
+	} {
+		httpEach(t, func(a *httpAPI) {
+			fails := func(context.Context, lambdaidem.Request) (string, error) { return "", cause }
+			for name, c := range map[string]struct {
+				options lambdaidem.HTTPOptions
+				status  int
+				code    string
+			}{
+				"Scope": {lambdaidem.HTTPOptions{Scope: fails}, 401, "unauthenticated"},
+				"Key":   {lambdaidem.HTTPOptions{Scope: lambdaidem.Public, Key: fails}, 400, "idempotency_key_invalid"},
+			} {
+				if a.options = c.options; outage {
+					c.status, c.code = 503, "unavailable"
+				}
+				a.refuses(httpKeyed("k", ""), c.status, c.code, outage)
+				if want := strings.Trim(strconv.Quote(name+" failed: "+cause.Error()), `"`); !strings.Contains(a.log.String(), want) {
+					a.Errorf("the log lacks %s: %s", want, &a.log)
+				}
+			}
+		})
+	}
+}
+
 // overlap starts a request whose handler takes a second.
 func (a *httpAPI) overlap(c httpCall) (first chan httpReply) {
 	a.handler = func(context.Context, string) httpReply {
@@ -409,16 +507,6 @@ func TestHTTPOwnerThatWasReplacedGets409(t *testing.T) {
 		}
 		a.isProblem(a.send(httpKeyed("k", "")), 409, "request_in_progress", true)
 		a.want(httpKeyed("k", ""), 200, "replay")
-	})
-}
-
-func TestHTTPWorkHeldInDoubtIs409WithNoRetryAfter(t *testing.T) {
-	httpEach(t, func(a *httpAPI) {
-		a.config.HoldInDoubt = true
-		ctx, cancel := context.WithCancel(a.Context())
-		a.handler = func(context.Context, string) httpReply { cancel(); return httpReply{status: 504} }
-		a.sendIn(ctx, httpKeyed("k", ""))
-		a.refuses(httpKeyed("k", ""), 409, "request_in_doubt", false)
 	})
 }
 

@@ -3,14 +3,18 @@ package lambdaidem_test
 import (
 	"context"
 	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/aws/aws-lambda-go/events"
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/lambdaidem/toolkit/internal/rig"
 	"github.com/lambdaidem/toolkit/lambdaidem"
-	"github.com/lambdaidem/toolkit/lambdaidem/idemtest"
 )
 
 // httpRaw sends an event as JSON to a handler that answers 201, and returns the status.
@@ -69,16 +73,44 @@ func TestHTTPDefaultScopeIsFrozen(t *testing.T) {
 	}
 }
 
-func TestHTTPEventOfAnotherFormatIsRefusedNotPassedThrough(t *testing.T) {
-	a := newHTTPAPI(t, "", nil)
-	v1, _ := json.Marshal(idemtest.Request{Key: "k"}.APIGateway())
-	v2, _ := json.Marshal(idemtest.Request{Key: "k"}.APIGatewayV2())
-	for _, status := range []int{
-		httpRaw(lambdaidem.APIGateway)(a, string(v2)), httpRaw(lambdaidem.ALB)(a, string(v2)),
-		httpRaw(lambdaidem.APIGatewayV2)(a, string(v1)), httpRaw(lambdaidem.FunctionURL)(a, string(v1)),
+// httpInvoke sends an event as JSON, and says whether the handler ran and the invocation failed.
+func httpInvoke[E, R any](wrap func(*lambdaidem.Guard, func(context.Context, E) (R, error), *lambdaidem.HTTPOptions) func(context.Context, E) (R, error)) func(*httpAPI, []byte) (bool, error) {
+	return func(a *httpAPI, text []byte) (ran bool, err error) {
+		var event E
+		if err = json.Unmarshal(text, &event); err == nil {
+			_, err = wrap(a.guard(), func(context.Context, E) (r R, _ error) { ran = true; return r, nil }, &a.options)(a.Context(), event)
+		}
+		return ran, err
+	}
+}
+
+// The events are the samples of aws-lambda-go, less the HTTP requests in an adapter's own shape.
+func TestHTTPEventOfAnotherSourceFailsTheInvocation(t *testing.T) {
+	module, err := exec.CommandContext(t.Context(), "go", "list", "-m", "-f", "{{.Dir}}", "github.com/aws/aws-lambda-go").Output()
+	rig.Must(t, err)
+	samples, _ := filepath.Glob(filepath.Join(strings.TrimSpace(string(module)), "events", "testdata", "*.json"))
+	if len(samples) < 100 {
+		t.Fatalf("found only %d sample events", len(samples))
+	}
+	v1, v2 := regexp.MustCompile(`^(alb-.*request|apigw-(request|restapi|.*-type-request|.*v1-request|websocket))`), regexp.MustCompile(`^(apigw-v2-.*(v2-request|request-)|apigw-v2-request|lambda-urls-request)`)
+	for name, adapter := range map[string]struct {
+		invoke func(*httpAPI, []byte) (bool, error)
+		own    *regexp.Regexp
+	}{
+		"APIGateway": {httpInvoke(lambdaidem.APIGateway), v1}, "ALB": {httpInvoke(lambdaidem.ALB), v1},
+		"APIGatewayV2": {httpInvoke(lambdaidem.APIGatewayV2), v2}, "FunctionURL": {httpInvoke(lambdaidem.FunctionURL), v2},
 	} {
-		if status != 500 || !strings.Contains(a.log.String(), "payload format") {
-			t.Errorf("got %d and logged %q", status, &a.log)
+		a := newHTTPAPI(t, "", nil)
+		a.options.OptionalKey = true
+		for _, sample := range samples {
+			event, err := os.ReadFile(sample)
+			rig.Must(t, err)
+			if ran, err := adapter.invoke(a, event); !adapter.own.MatchString(filepath.Base(sample)) && (ran || err == nil) {
+				t.Errorf("%s on %s: ran %t, with the error %v", name, filepath.Base(sample), ran, err)
+			}
+		}
+		if _, err := adapter.invoke(a, []byte(`{"Records":[]}`)); err == nil || !strings.Contains(err.Error(), "another source") {
+			t.Errorf("%s does not name the cause: %v", name, err)
 		}
 	}
 }

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
+	"time"
 
 	"github.com/lambdaidem/toolkit/lambdaidem"
 	"github.com/lambdaidem/toolkit/lambdaidem/store"
@@ -181,30 +183,59 @@ func TestMiddlewareRunsOnlyOnAWholeBodyWithinTheLimit(t *testing.T) {
 	}
 }
 
-func TestMiddlewareWhenTheClientGoesAway(t *testing.T) {
-	for name, c := range map[string]struct {
-		answer func(http.ResponseWriter)
-		retry  string
-	}{
-		"an answer is stored":            {func(w http.ResponseWriter) { fmt.Fprint(w, "first") }, "first"},
-		"silence is not taken for a 200": {func(http.ResponseWriter) {}, "in doubt: true"},
-	} {
-		ctx, leave := context.WithCancel(t.Context())
-		h := newHTTPAPI(t, "", nil).middleware(func(w http.ResponseWriter, r *http.Request) {
-			if ctx.Err() == nil {
-				leave()
-				c.answer(w)
-				return
-			}
-			attempt, _ := lambdaidem.AttemptFrom(r.Context())
-			fmt.Fprint(w, "in doubt: ", attempt.InDoubt)
-		})
-		httpPost(ctx, h, nil, nil)
-		if w := httpPost(t.Context(), h, nil, nil); w.Body.String() != c.retry {
-			t.Errorf("%s: the retry got %d %q", name, w.Code, w.Body)
+func TestMiddlewareClientThatHangsUpInMidChargeIsChargedOnceAndReplayed(t *testing.T) {
+	a := newHTTPAPI(t, "", nil)
+	a.config.Wait = time.Minute
+	ctx, hangUp := context.WithCancel(t.Context())
+	defer hangUp()
+	type connection struct{}
+	h := a.middleware(func(w http.ResponseWriter, r *http.Request) {
+		if a.runs.Add(1) == 1 {
+			hangUp()
+			<-r.Context().Value(connection{}).(context.Context).Done()
 		}
-		leave()
+		if r.Context().Err() == nil {
+			fmt.Fprint(w, "charged")
+		}
+	})
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		h.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), connection{}, r.Context())))
+	}))
+	defer server.Close()
+	post := func(ctx context.Context) (string, error) {
+		req, _ := http.NewRequestWithContext(ctx, "POST", server.URL, nil)
+		req.Header.Set("Idempotency-Key", "k")
+		r, err := server.Client().Do(req)
+		if err != nil {
+			return "", err
+		}
+		defer r.Body.Close()
+		body, err := io.ReadAll(r.Body)
+		return string(body), err
 	}
+	if _, err := post(ctx); !errors.Is(err, context.Canceled) {
+		t.Fatalf("the first try ended with %v", err)
+	}
+	if body, err := post(t.Context()); body != "charged" || a.runs.Load() != 1 {
+		t.Errorf("the retry got %q (%v), after %d charges", body, err, a.runs.Load())
+	}
+}
+
+func TestMiddlewareSilenceIsA200UnlessTheHandlerWasCutOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := newHTTPAPI(t, "", nil)
+		var doubted bool
+		h := a.middleware(func(_ http.ResponseWriter, r *http.Request) {
+			attempt, _ := lambdaidem.AttemptFrom(r.Context())
+			doubted = attempt.InDoubt
+			time.Sleep(time.Second)
+		})
+		brief, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if first, retry := httpPost(brief, h, nil, nil), httpPost(t.Context(), h, nil, nil); first.Code != 503 || retry.Code != 200 || !doubted {
+			t.Errorf("got %d, then %d; the retry was in doubt: %t", first.Code, retry.Code, doubted)
+		}
+	})
 }
 
 func TestMiddlewareDefaultScopeIsTheVerifiedClientCertificate(t *testing.T) {

@@ -26,11 +26,12 @@ var (
 	KeyAmbiguous = &Problem{400, "idempotency_key_invalid", "Idempotency-Key holds two different keys. Put a key that has a comma in double quotes.", false}
 	KeyRefused   = &Problem{400, "idempotency_key_invalid", "No valid idempotency key could be taken from this request.", false}
 	BodyBroken   = &Problem{400, "body_invalid", "The body is cut short, or is not in the encoding that it declares.", false}
-	BodyTwofold  = &Problem{400, "body_invalid", "The body has a field more than once, counting other letter cases.", false}
+	BodyTwofold  = &Problem{400, "body_invalid", "The body has a field more than once, counting other letter cases, or a plain value where an object or a list belongs.", false}
 	NoScope      = &Problem{401, "unauthenticated", "The caller could not be identified.", false}
 	InProgress   = &Problem{409, "request_in_progress", "A request with this idempotency key is still running. Retry with the same key.", true}
 	Conflict     = &Problem{409, "write_conflict", "The request conflicts with the current data, and was not applied. Retry with the same key.", true}
 	InDoubt      = &Problem{409, "request_in_doubt", "An earlier request with this idempotency key was cut off and may have taken effect. It is held for review.", false}
+	OtherCaller  = &Problem{409, "idempotency_key_in_use", "This idempotency key was first used from another session, host or login. That request may have taken effect, so check its result.", false}
 	Omitted      = &Problem{409, "response_unavailable", "The request with this idempotency key has finished, but its response cannot be sent again.", false}
 	BodyTooLarge = &Problem{413, "body_too_large", "The body is past the size limit, which is 10 MiB at most.", false}
 	Mismatch     = &Problem{422, "idempotency_key_reused", "This idempotency key was used for a different request. Use a new key for each new request.", false}

@@ -6,17 +6,11 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"strings"
 )
 
-// Method returns the method in upper case, and whether it can be guarded. An
-// empty one is no reason to let a request through.
-func Method(method string) (string, bool) {
-	switch method = strings.ToUpper(method); method {
-	case http.MethodPost, http.MethodPatch, http.MethodPut, http.MethodDelete, "":
-		return method, true
-	}
-	return method, false
+// Guardable reports whether a method, in upper case, is guarded when it has a key.
+func Guardable(method string) bool {
+	return NeedsKey(method) || method == http.MethodPut || method == http.MethodDelete
 }
 
 // NeedsKey reports whether a request with no key is refused, unless keys are optional.

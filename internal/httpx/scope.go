@@ -15,21 +15,19 @@ import (
 // Public is the scope that anonymous callers share.
 const Public = "(public)"
 
-// Scope returns whose key a request carries: what custom says or, if that is nil,
-// who was verified. If custom refuses, the error is [NoScope]. If nobody was
-// verified the fault is the server's: the error is no Problem, and ends in fix.
-func Scope(custom func() (string, error), verified func() Caller, fix string) (string, error) {
-	if custom == nil {
-		if scope := verified().String(); scope != "" {
-			return scope, nil
-		}
-		return "", errors.New("the request has no verified identity, so its key could meet another caller's: " + fix)
-	}
-	scope, err := custom()
-	if err != nil {
-		return "", fmt.Errorf("%w: %w", NoScope, err)
-	}
-	if scope == "" {
+// ErrUnverified is the fault of a server that lets nobody verify its callers.
+var ErrUnverified = errors.New("the request has no verified identity, so its key could meet another caller's")
+
+// Scope judges what a scope function returned. If that refused, the error is [NoScope]
+// or a [Refusal]. If nobody was verified the fault is the server's: the error is no
+// Problem, and ends in fix.
+func Scope(scope string, err error, fix string) (string, error) {
+	switch {
+	case errors.Is(err, ErrUnverified):
+		return "", fmt.Errorf("%w: %s", err, fix)
+	case err != nil:
+		return "", Refuse("Scope", NoScope, err)
+	case scope == "":
 		return "", NoScope
 	}
 	return scope, nil
@@ -44,6 +42,34 @@ type Caller struct {
 
 	// Authorized says that an authorizer admitted the request.
 	Authorized bool
+
+	// Where the request was made, and what a Lambda authorizer said of it. They are no
+	// part of the scope: see [Caller.Setting].
+	Host, Stage string
+	Context     map[string]any
+}
+
+// Scope returns the default scope, or [ErrUnverified].
+func (c Caller) Scope() (string, error) {
+	if scope := c.String(); scope != "" {
+		return scope, nil
+	}
+	return "", ErrUnverified
+}
+
+// poolSession is the name of every session that a Cognito identity pool starts.
+const poolSession = "/CognitoIdentityCredentials"
+
+// Role returns the caller without the name of its session, and whether it had one that
+// may change.
+func (c Caller) Role() (Caller, bool) {
+	_, name, _ := strings.Cut(c.IAM, ":assumed-role/")
+	_, session, ok := strings.Cut(name, "/")
+	if !ok || strings.HasSuffix(c.IAM, poolSession) {
+		return c, false
+	}
+	c.IAM = strings.TrimSuffix(c.IAM, "/"+session)
+	return c, true
 }
 
 // String returns the default scope, or "" if the caller is not known.
@@ -51,7 +77,7 @@ func (c Caller) String() string {
 	if c.Subject == "" {
 		c.Issuer = "" // it alone names nobody
 	}
-	if c.Cognito == "" && strings.HasSuffix(c.IAM, "/CognitoIdentityCredentials") {
+	if c.Cognito == "" && strings.HasSuffix(c.IAM, poolSession) {
 		// All users of an identity pool have this ARN, and a function URL passes on no more.
 		return ""
 	}

@@ -1,9 +1,13 @@
 package httpx
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"net"
 	"net/http"
+	"strings"
 
 	verdict "github.com/lambdaidem/toolkit/internal/verdict"
 	"github.com/lambdaidem/toolkit/lambdaidem/store"
@@ -37,6 +41,9 @@ func Verdict(r verdict.Result) *Problem {
 	case verdict.OutcomeInProgress, verdict.OutcomeLeaseLost:
 		return InProgress
 	case verdict.OutcomeMismatch:
+		if errors.Is(r.Err, verdict.ErrOtherCaller) {
+			return OtherCaller
+		}
 		return Mismatch
 	case verdict.OutcomeInDoubt:
 		return InDoubt
@@ -44,10 +51,43 @@ func Verdict(r verdict.Result) *Problem {
 	return Unavailable
 }
 
+// Refusal is the error of a user's function that is asked before the handler. The
+// client sees only its Problem, so the guard logs it.
+type Refusal struct {
+	Func    string
+	Problem *Problem
+	Err     error
+}
+
+// Refuse blames the client with p, unless err shows that the function could not reach
+// what it had to ask.
+func Refuse(function string, p *Problem, err error) error {
+	var timed interface{ Timeout() bool }
+	text := err.Error() // the core does not import gRPC
+	if errors.As(err, &timed) && timed.Timeout() || errors.Is(err, context.Canceled) || errors.As(err, new(*net.OpError)) ||
+		strings.Contains(text, "rpc error: code = DeadlineExceeded") || strings.Contains(text, "rpc error: code = Unavailable") {
+		p = Unavailable
+	}
+	return &Refusal{function, p, err}
+}
+
+func (r *Refusal) Error() string   { return r.Func + " failed: " + r.Err.Error() }
+func (r *Refusal) Unwrap() []error { return []error{r.Problem, r.Err} }
+
+// Fault reports whether a result with the guard's own answer p should be logged, and at
+// which level. The protocol logs what concerns the store.
+func Fault(r verdict.Result, p *Problem) (slog.Level, bool) {
+	level := slog.LevelWarn
+	if p.Status >= http.StatusInternalServerError {
+		level = slog.LevelError
+	}
+	return level, p == Internal || errors.As(r.Err, new(*Refusal))
+}
+
 // NoKey returns the guard's error for a key that could not be taken. That is an
 // ErrNoKey if the client is at fault.
 func NoKey(err error) error {
-	if errors.As(err, new(*Problem)) {
+	if p, ok := errors.AsType[*Problem](err); ok && p != Unavailable {
 		return verdict.NoKey(err)
 	}
 	return err
@@ -71,7 +111,11 @@ func (e NotStored) Error() string { return fmt.Sprintf("the handler answered %d"
 // that the handler's context had ended, which a refusal is then likely to be about.
 func (r *Response) Answer(cutOff bool) (store.Answer, error) {
 	failed := r.Status >= http.StatusBadRequest
-	if Retryable(r.Status) || failed && cutOff {
+	switch {
+	case r.Status == http.StatusInternalServerError, r.Status == http.StatusBadGateway, r.Status == http.StatusGatewayTimeout:
+		// None of these says that nothing was done.
+		return store.Answer{}, verdict.Uncertain(NotStored(r.Status))
+	case Retryable(r.Status), failed && cutOff:
 		return store.Answer{}, NotStored(r.Status)
 	}
 	return store.Answer{Failed: failed, Encoding: store.Bytes, Data: r.Encode()}, nil

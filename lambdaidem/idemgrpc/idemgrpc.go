@@ -5,11 +5,14 @@ package idemgrpc
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
@@ -38,14 +41,22 @@ const (
 type Options struct {
 	// Scope says whose key this is. A replay skips the handler and its login
 	// check, so Scope must verify what it returns. An error or an empty string is
-	// Unauthenticated. The default is the client certificate that the server
-	// verified; without one the answer is Internal, and the fix is logged.
+	// Unauthenticated, but a timeout or a network error is Unavailable. Errors are
+	// logged.
+	//
+	// The default is the client certificate that the server verified; without one the
+	// answer is Internal, and the fix is logged. A key that comes again for another
+	// authority is neither run nor replayed.
 	Scope func(context.Context) (string, error)
 
 	// Methods are the only ones to guard, each as "/package.Service/Method". The
 	// default is all but health checks and those whose idempotency_level is
 	// NO_SIDE_EFFECTS; one whose level is IDEMPOTENT is guarded if it has a key.
 	Methods []string
+
+	// KeyOnly takes any call of the same caller with a known key for a duplicate,
+	// whatever its method and message.
+	KeyOnly bool
 
 	// OptionalKey lets a call with no key through, unguarded. The default is
 	// InvalidArgument.
@@ -66,9 +77,14 @@ func Public(context.Context) (string, error) { return httpx.Public, nil }
 // A response is stored, as are a [*lambdaidem.Failure] and the codes
 // InvalidArgument, NotFound, AlreadyExists, FailedPrecondition and OutOfRange
 // while the handler's context is live. Any other error is passed on and releases
-// the key. Metadata that the handler sets is not stored. A duplicate gets Aborted
-// while the first call is running, and InvalidArgument if its method or message
-// differs.
+// the key; after a status of Unknown, Internal, DataLoss, DeadlineExceeded or Canceled
+// the work is in doubt. Metadata that the handler sets is not stored. A duplicate gets
+// Aborted while the first call is running, and InvalidArgument if its method or
+// message differs.
+//
+// If the caller cancels or its deadline passes, the handler's context lasts 45 seconds
+// more, so that the work can finish and the retry be a replay. An earlier deadline
+// that the server has set stands.
 //
 // It panics if the options cannot work.
 func UnaryServerInterceptor(g *lambdaidem.Guard, o *Options) grpc.UnaryServerInterceptor {
@@ -103,24 +119,25 @@ func (i *interceptor) intercept(ctx context.Context, req any, info *grpc.UnarySe
 		err = httpx.KeyMissing
 	}
 	var first any
-	_, r := i.guard.One(ctx, func() (protocol.Event, error) {
+	var own, judged error // as the handler returned it, and as the guard is to take it
+	lingering, stop := httpx.Linger(ctx, serverDeadline(ctx))
+	defer stop()
+	_, r := i.guard.One(lingering, func() (protocol.Event, error) {
 		if err != nil {
 			return protocol.Event{}, httpx.NoKey(err)
 		}
 		return i.describe(ctx, info.FullMethod, key, req)
-	}, func(ctx context.Context, _ *protocol.Attempt) (_ store.Answer, err error) {
-		if first, err = handler(ctx, req); err == nil {
+	}, func(ctx context.Context, _ *protocol.Attempt) (store.Answer, error) {
+		if first, own = handler(ctx, req); own == nil {
 			return store.Answer{Encoding: store.Bytes, Data: encode(first)}, nil
 		}
-		if ctx.Err() == nil { // a refusal after that is likely to be about it
-			err = storable(err)
-		}
-		return store.Answer{}, err
+		judged = judge(own, ctx.Err() != nil)
+		return store.Answer{}, judged
 	})
 
 	if p := httpx.Verdict(r); p != nil {
-		if p == httpx.Internal {
-			cmp.Or(i.Logger, slog.Default()).ErrorContext(ctx, "lambdaidem: call refused", "method", info.FullMethod, "error", r.Err)
+		if level, ok := httpx.Fault(r, p); ok {
+			i.log(ctx, level, "call refused", info.FullMethod, r.Err)
 		}
 		return nil, problem(p)
 	}
@@ -131,16 +148,39 @@ func (i *interceptor) intercept(ctx context.Context, req any, info *grpc.UnarySe
 		}
 		markReplayed(ctx)
 	}
-	if f := verdict.FailureIn(r.Err); f != nil {
+	switch f := verdict.FailureIn(r.Err); {
+	case r.Err == nil:
+		return first, nil
+	case f != nil:
 		return nil, failure(f)
-	} else if r.Err != nil {
-		return nil, r.Err
+	case verdict.FailureIn(judged) != nil:
+		// The handler's refusal was not stored. Only a retry can finish what it left.
+		i.log(ctx, slog.LevelError, "call unfinished", info.FullMethod, r.Err)
+		return nil, problem(httpx.Unavailable)
+	case errors.Is(r.Err, judged):
+		return nil, own
 	}
-	return first, nil
+	return nil, r.Err
+}
+
+func (i *interceptor) log(ctx context.Context, level slog.Level, msg, method string, err error) {
+	cmp.Or(i.Logger, slog.Default()).Log(ctx, level, "lambdaidem: "+msg, "method", method, "error", err)
+}
+
+// serverDeadline returns ctx's deadline, or zero. If that is only the caller's own, as
+// it came with the stream, it is put off by the grace.
+func serverDeadline(ctx context.Context) time.Time {
+	deadline, _ := ctx.Deadline()
+	if stream, ok := grpc.ServerTransportStreamFromContext(ctx).(interface{ Context() context.Context }); ok {
+		if callers, ok := stream.Context().Deadline(); ok && callers.Equal(deadline) {
+			return deadline.Add(httpx.Grace)
+		}
+	}
+	return deadline
 }
 
 func (i *interceptor) describe(ctx context.Context, method, key string, req any) (protocol.Event, error) {
-	scope, err := i.scope(ctx)
+	scope, setting, err := i.scope(ctx)
 	if err != nil {
 		return protocol.Event{}, err
 	}
@@ -149,7 +189,7 @@ func (i *interceptor) describe(ctx context.Context, method, key string, req any)
 		return protocol.Event{}, err
 	}
 	digests, err := payload.Of(request)
-	return protocol.Event{Key: lambdaidem.JoinKey(scope, key), Print: digests}, err
+	return protocol.Event{Key: lambdaidem.JoinKey(scope, key), Print: digests, KeyOnly: i.KeyOnly, Setting: setting}, err
 }
 
 // level says what the method promises of itself.
@@ -178,18 +218,20 @@ func describe(method string) (protoreflect.ServiceDescriptor, protoreflect.Metho
 	return service, service.Methods().ByName(protoreflect.Name(name))
 }
 
-func (i *interceptor) scope(ctx context.Context) (string, error) {
-	var custom func() (string, error)
+func (i *interceptor) scope(ctx context.Context) (scope string, setting map[string]string, err error) {
 	if i.Scope != nil {
-		custom = func() (string, error) { return i.Scope(ctx) }
-	}
-	return httpx.Scope(custom, func() (c httpx.Caller) {
+		scope, err = i.Scope(ctx)
+	} else {
+		caller := httpx.Caller{Host: strings.Join(metadata.ValueFromIncomingContext(ctx, ":authority"), ",")}
 		if p, ok := peer.FromContext(ctx); ok {
 			info, _ := p.AuthInfo.(credentials.TLSInfo)
-			c.Certificate = httpx.PeerCertificate(&info.State)
+			caller.Certificate = httpx.PeerCertificate(&info.State)
 		}
-		return c
-	}, "require and verify client certificates, or set idemgrpc.Options.Scope (to idemgrpc.Public if callers are anonymous)")
+		scope, err = caller.Scope()
+		setting = caller.Setting(http.Header{"X-Forwarded-Host": metadata.ValueFromIncomingContext(ctx, "x-forwarded-host")})
+	}
+	scope, err = httpx.Scope(scope, err, "require and verify client certificates, or set idemgrpc.Options.Scope (to idemgrpc.Public if callers are anonymous)")
+	return scope, setting, err
 }
 
 func markReplayed(ctx context.Context) {

@@ -16,6 +16,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -73,11 +74,11 @@ func (s *service) CacheableUnaryCall(ctx context.Context, r *pb.SimpleRequest) (
 
 func (s *service) does(work func(context.Context) error) { s.work.Store(&work) }
 
-func start(t *testing.T, o idemgrpc.Options) *service {
+func start(t *testing.T, o idemgrpc.Options, outer ...grpc.UnaryServerInterceptor) *service {
 	s := &service{t: t, store: idemtest.NewStore(), roots: x509.NewCertPool(), certs: map[string][]tls.Certificate{}}
 	for _, name := range []string{"server", "buyer", "seller"} {
 		public, private, _ := ed25519.GenerateKey(nil)
-		template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, IPAddresses: []net.IP{{127, 0, 0, 1}}, NotAfter: time.Now().Add(time.Hour)}
+		template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, DNSNames: []string{"a.test", "b.test"}, IPAddresses: []net.IP{{127, 0, 0, 1}}, NotAfter: time.Now().Add(time.Hour)}
 		der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 		rig.Must(t, err)
 		cert, err := x509.ParseCertificate(der)
@@ -89,7 +90,7 @@ func start(t *testing.T, o idemgrpc.Options) *service {
 	var err error
 	s.guard, err = lambdaidem.New(s.store, lambdaidem.Config{Name: "rpc", HoldInDoubt: true, Logger: slog.New(slog.DiscardHandler)})
 	rig.Must(t, err)
-	server := grpc.NewServer(grpc.UnaryInterceptor(idemgrpc.UnaryServerInterceptor(s.guard, &o)),
+	server := grpc.NewServer(grpc.ChainUnaryInterceptor(append(outer, idemgrpc.UnaryServerInterceptor(s.guard, &o))...),
 		grpc.Creds(credentials.NewTLS(&tls.Config{Certificates: s.certs["server"], ClientCAs: s.roots, ClientAuth: tls.VerifyClientCertIfGiven})))
 	pb.RegisterTestServiceServer(server, s)
 	healthpb.RegisterHealthServer(server, health.NewServer())
@@ -109,9 +110,9 @@ type client struct {
 }
 
 // as connects with that caller's certificate, or with none.
-func (s *service) as(name string) client {
-	conn, err := grpc.NewClient("passthrough:///"+s.addr, grpc.WithNoProxy(),
-		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{RootCAs: s.roots, Certificates: s.certs[name]})))
+func (s *service) as(name string, options ...grpc.DialOption) client {
+	conn, err := grpc.NewClient("passthrough:///"+s.addr, append(options, grpc.WithNoProxy(),
+		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{RootCAs: s.roots, Certificates: s.certs[name]})))...)
 	rig.Must(s.t, err)
 	s.t.Cleanup(func() { conn.Close() })
 	return client{t: s.t, conn: conn, method: pb.TestService_UnaryCall_FullMethodName}
@@ -197,18 +198,20 @@ func TestCodeDecidesWhetherARetryRuns(t *testing.T) {
 		own, _ := status.New(code, "own").WithDetails(&errdetails.ErrorInfo{Reason: "WHY"})
 		s.does(func(context.Context) error { return own.Err() })
 		want := code.String() + " WHY"
-		c.want(code.String(), 1, want)
+		if got := c.want(code.String(), 1, want); !proto.Equal(got.Proto(), own.Proto()) {
+			t.Errorf("got %v, want %v", got, own)
+		}
 		if strings.Contains(" InvalidArgument NotFound AlreadyExists FailedPrecondition OutOfRange ", " "+code.String()+" ") {
 			want += " replayed"
 		}
-		if code == codes.DeadlineExceeded {
+		if strings.Contains(" Unknown Internal DataLoss DeadlineExceeded Canceled ", " "+code.String()+" ") {
 			c.want(code.String(), 1, "FailedPrecondition REQUEST_IN_DOUBT")
 		} else if got := c.want(code.String(), 1, want); !proto.Equal(got.Proto(), own.Proto()) {
 			t.Errorf("got %v, want %v", got, own)
 		}
 	}
-	if n := s.runs.Load(); n != 5+1+2*10 {
-		t.Errorf("%d runs", n)
+	if n := s.runs.Load(); n != 16+6 {
+		t.Errorf("%d runs, want one for each of 16 codes, and a second for the 6 that are neither stored nor in doubt", n)
 	}
 }
 
@@ -254,17 +257,105 @@ func TestStagedWritesCommitOnlyWithAResponse(t *testing.T) {
 	}
 }
 
-func TestRefusalAfterTheClientLeftIsNotStored(t *testing.T) {
-	g, retry := direct(t)
-	ctx, leave := context.WithCancel(metadata.NewIncomingContext(t.Context(), metadata.Pairs(idemgrpc.KeyMetadata, "k")))
-	defer leave()
-	_, first := idemgrpc.UnaryServerInterceptor(g, &idemgrpc.Options{Scope: idemgrpc.Public})(ctx, &pb.Empty{}, &grpc.UnaryServerInfo{FullMethod: "/s/m"},
-		func(context.Context, any) (any, error) {
-			leave()
-			return nil, status.Error(codes.NotFound, "cancelled")
+func TestRefusalAfterTheGraceIsNotStored(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, retry := direct(t)
+		ctx, leave := context.WithCancel(metadata.NewIncomingContext(t.Context(), metadata.Pairs(idemgrpc.KeyMetadata, "k")))
+		defer leave()
+		left := time.Now()
+		_, first := idemgrpc.UnaryServerInterceptor(g, &idemgrpc.Options{Scope: idemgrpc.Public})(ctx, &pb.Empty{}, &grpc.UnaryServerInfo{FullMethod: "/s/m"},
+			func(ctx context.Context, _ any) (any, error) {
+				leave()
+				<-ctx.Done()
+				return nil, status.Error(codes.NotFound, "cancelled")
+			})
+		if _, second := retry("/s/m", "k", &pb.Empty{}, &pb.Empty{}); status.Code(first) != codes.NotFound || second != nil || time.Since(left) != 45*time.Second {
+			t.Errorf("got %v after %v, then %v", first, time.Since(left), second)
+		}
+	})
+}
+
+type streamKey struct{}
+
+func TestCallerThatGivesUpInMidChargeIsChargedOnceAndReplayed(t *testing.T) {
+	for want, patience := range map[codes.Code]time.Duration{codes.Canceled: time.Hour, codes.DeadlineExceeded: time.Second} {
+		done := make(chan struct{}, 2)
+		s := start(t, idemgrpc.Options{}, func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+			defer func() { done <- struct{}{} }()
+			return next(context.WithValue(ctx, streamKey{}, ctx), req)
 		})
-	if _, second := retry("/s/m", "k", &pb.Empty{}, &pb.Empty{}); status.Code(first) != codes.NotFound || second != nil {
-		t.Errorf("got %v, then %v", first, second)
+		ctx, cancel := context.WithTimeout(metadata.AppendToOutgoingContext(t.Context(), idemgrpc.KeyMetadata, "k"), patience)
+		s.does(func(ctx context.Context) error {
+			if want == codes.Canceled {
+				cancel()
+			}
+			<-ctx.Value(streamKey{}).(context.Context).Done()
+			return ctx.Err()
+		})
+		c := s.as("buyer")
+		if err := c.conn.Invoke(ctx, c.method, &pb.SimpleRequest{}, &pb.SimpleResponse{}); status.Code(err) != want {
+			t.Errorf("the first try ended with %v, want %v", err, want)
+		}
+		<-done
+		c.want("k", 0, "run 1 replayed")
+		cancel()
+	}
+}
+
+func TestServersOwnDeadlineIsNotPutOff(t *testing.T) {
+	s := start(t, idemgrpc.Options{}, func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+		ctx, cancel := context.WithTimeout(ctx, time.Minute)
+		defer cancel()
+		return next(ctx, req)
+	})
+	s.does(func(ctx context.Context) error {
+		if deadline, ok := ctx.Deadline(); !ok || time.Until(deadline) > time.Minute {
+			t.Errorf("the handler has until %v", deadline)
+		}
+		return nil
+	})
+	ctx, cancel := context.WithTimeout(metadata.AppendToOutgoingContext(t.Context(), idemgrpc.KeyMetadata, "k"), time.Hour)
+	defer cancel()
+	c := s.as("buyer")
+	rig.Must(t, c.conn.Invoke(ctx, c.method, &pb.SimpleRequest{}, &pb.SimpleResponse{}))
+}
+
+func TestStatusJoinedWithAnUnfinishedStepIsRetriedUntilTheStepIsDone(t *testing.T) {
+	s := start(t, idemgrpc.Options{})
+	s.does(func(ctx context.Context) error {
+		_, refundErr := lambdaidem.Step(ctx, "refund", func(context.Context) (string, error) {
+			if s.runs.Load() == 1 {
+				return "", status.Error(codes.NotFound, "secret")
+			}
+			return "refunded", nil
+		})
+		return errors.Join(status.Error(codes.FailedPrecondition, "sold out"), refundErr)
+	})
+	c := s.as("buyer")
+	c.want("k", 1, "Unavailable UNAVAILABLE")
+	c.want("k", 1, "FailedPrecondition")
+	c.want("k", 1, "FailedPrecondition replayed")
+}
+
+func TestOneCallerOnTwoAuthoritiesNeverGetsTheOthersAnswer(t *testing.T) {
+	s := start(t, idemgrpc.Options{})
+	s.as("buyer", grpc.WithAuthority("a.test")).want("k", 1, "run 1")
+	s.as("buyer", grpc.WithAuthority("b.test")).want("k", 1, "FailedPrecondition IDEMPOTENCY_KEY_IN_USE")
+	s.as("buyer", grpc.WithAuthority("a.test:443")).want("k", 1, "run 1 replayed")
+}
+
+func TestKeyOnlyComparesNeitherMethodNorMessage(t *testing.T) {
+	c := start(t, idemgrpc.Options{KeyOnly: true}).as("buyer")
+	c.want("k", 1, "run 1")
+	c.method = pb.TestService_CacheableUnaryCall_FullMethodName
+	c.want("k", 2, "run 1 replayed")
+}
+
+func TestScopeThatTimesOutIsUnavailableAndLogged(t *testing.T) {
+	s := start(t, idemgrpc.Options{Scope: func(context.Context) (string, error) { return "", status.Error(codes.DeadlineExceeded, "secret") }})
+	s.as("buyer").want("k", 1, "Unavailable UNAVAILABLE")
+	if !strings.Contains(s.log.String(), "Scope failed") {
+		t.Errorf("logged %q", &s.log)
 	}
 }
 

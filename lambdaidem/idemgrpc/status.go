@@ -2,6 +2,7 @@ package idemgrpc
 
 import (
 	"encoding/base64"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -20,14 +21,24 @@ import (
 // The codes that the same request would meet again.
 var storedCodes = []codes.Code{codes.InvalidArgument, codes.NotFound, codes.AlreadyExists, codes.FailedPrecondition, codes.OutOfRange}
 
+// The codes that do not say that nothing was done, like HTTP's 500, 502 and 504.
+var doubtfulCodes = []codes.Code{codes.Unknown, codes.Internal, codes.DataLoss, codes.DeadlineExceeded, codes.Canceled}
+
 // A status is stored as a Failure with this before the name of its code, and as
 // its message the google.rpc.Status in base64, so that details survive.
 const statusPrefix = "grpc-status:"
 
-// storable turns a status that is an answer into a Failure.
-func storable(err error) error {
-	s := status.Convert(err)
-	if !slices.Contains(storedCodes, s.Code()) || verdict.IsUncertain(err) {
+// judge turns a status that is an answer into a Failure, and marks one that leaves
+// doubt. cutOff says that the handler's context had ended, which a refusal is then
+// likely to be about.
+func judge(err error, cutOff bool) error {
+	s, isStatus := status.FromError(err)
+	switch {
+	case !isStatus, verdict.IsUncertain(err):
+		return err
+	case slices.Contains(doubtfulCodes, s.Code()) && verdict.FailureIn(err) == nil:
+		return verdict.Uncertain(err)
+	case cutOff || !slices.Contains(storedCodes, s.Code()):
 		return err
 	}
 	p := s.Proto()
@@ -36,7 +47,11 @@ func storable(err error) error {
 	if marshalErr != nil {
 		return err
 	}
-	return &lambdaidem.Failure{Code: statusPrefix + s.Code().String(), Message: base64.StdEncoding.EncodeToString(data)}
+	f := &lambdaidem.Failure{Code: statusPrefix + s.Code().String(), Message: base64.StdEncoding.EncodeToString(data)}
+	if errors.As(err, new(interface{ Unwrap() []error })) { // one of them may be an unfinished step's
+		return verdict.FailureWith(f, err)
+	}
+	return f
 }
 
 func failure(f *lambdaidem.Failure) error {
@@ -72,7 +87,7 @@ func problem(p *httpx.Problem) error {
 		code = codes.Unauthenticated
 	case httpx.InProgress, httpx.Conflict:
 		code = codes.Aborted
-	case httpx.InDoubt:
+	case httpx.InDoubt, httpx.OtherCaller:
 		code = codes.FailedPrecondition
 	case httpx.Omitted:
 		code = codes.AlreadyExists
