@@ -47,6 +47,14 @@ type BatchOptions[R any] struct {
 	// each duplicate. Returning nil acknowledges the record. By default it fails,
 	// without running again, until the source gives up on it.
 	OnFinal func(context.Context, R, error) error
+	// DeadLetter is called, with the cause, for a record that no retry can help: it has
+	// no key, cannot be read, is a mismatch, is held in doubt, has killed the process
+	// three times, or ended in a Failure that OnFinal did not take. Keep the record
+	// somewhere and return nil, which acknowledges it and lets its group go on. By
+	// default, or on an error, the record fails. Like OnFinal it is not guarded, and may
+	// see a record twice. An error from Key or Payload counts, unless it is a timeout
+	// or marked by [InDoubt].
+	DeadLetter func(context.Context, R, error) error
 }
 
 // Message is what a source says about one of its records, for [Batch].
@@ -100,7 +108,7 @@ func newBatch[R any](name string, g *Guard, h func(context.Context, R) error, o 
 	d := newDescriber(name, &o)
 
 	return func(ctx context.Context, messages []Message[R]) []error {
-		b := batch.Batch{Items: make([]batch.Item, len(messages)), Concurrency: max(o.Concurrency, 1)}
+		b := batch.Batch{Items: make([]batch.Item, len(messages)), Concurrency: max(o.Concurrency, 1), Partial: o.ReportBatchItemFailures}
 		for i := range messages {
 			m := &messages[i]
 			b.Items[i] = batch.Item{Name: m.ID, Group: m.Group, Redelivered: m.Redelivered}
@@ -113,6 +121,11 @@ func newBatch[R any](name string, g *Guard, h func(context.Context, R) error, o 
 		if o.OnFinal != nil {
 			b.OnFinal = func(ctx context.Context, i int, failure error) error {
 				return o.OnFinal(ctx, messages[i].Record, failure)
+			}
+		}
+		if o.DeadLetter != nil {
+			b.DeadLetter = func(ctx context.Context, i int, cause error) error {
+				return o.DeadLetter(ctx, messages[i].Record, cause)
 			}
 		}
 		return b.Run(ctx, g.engine())

@@ -109,7 +109,7 @@ func New(s store.Store, c Config) (*Guard, error) {
 	if c.Now == nil {
 		c.Now = time.Now
 	}
-	link := storeio.Link{Store: s, Cache: storeio.NewCache(c.CacheSize)}
+	link := &storeio.Link{Store: s, Cache: storeio.NewCache(c.CacheSize)}
 	if b := c.Breaker; b != nil {
 		link.Breaker = storeio.NewBreaker(cmp.Or(b.Failures, 5), cmp.Or(b.Cooldown, 5*time.Second))
 	}

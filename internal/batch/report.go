@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"runtime/debug"
@@ -43,11 +44,14 @@ func (b *Batch) report() []error {
 			continue
 		}
 		level := slog.LevelError
-		if o := it.result.Outcome; o == verdict.OutcomeInProgress || o == verdict.OutcomeNotStarted {
+		if o := it.result.Outcome; o == verdict.OutcomeInProgress || o == verdict.OutcomeNotStarted && !errors.Is(it.err, errKiller) {
 			level = slog.LevelWarn
 		}
-		b.call.Log(level, "record not acknowledged", it.id(), it.err,
-			slog.String("messageId", it.Name), slog.String("outcome", string(it.result.Outcome)))
+		b.log(level, "record not acknowledged", it, it.err)
 	}
 	return errs
+}
+
+func (b *Batch) log(level slog.Level, msg string, it *Item, err error) {
+	b.call.Log(level, msg, it.id(), err, slog.String("messageId", it.Name), slog.String("outcome", string(it.result.Outcome)))
 }

@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/lambdaidem/toolkit/internal/protocol"
+	"github.com/lambdaidem/toolkit/internal/storeio"
 )
 
 // minWindow is the number of statements that DynamoDB takes in one request.
@@ -12,7 +13,8 @@ const minWindow = 25
 // window claims a batch's keys together, a little ahead of the work: far enough
 // that workers do not wait, and not so far that a death blocks many keys.
 type window struct {
-	call     *protocol.Call
+	io       *storeio.Session
+	acquire  func([]*protocol.Claim)
 	size     int // the most keys that are claimed and not yet reached
 	workers  int
 	fetching sync.WaitGroup
@@ -20,7 +22,7 @@ type window struct {
 	mu      sync.Mutex
 	queue   []*Item // not yet considered, in about the order they will run
 	ahead   int
-	skipped map[string]bool // groups that have failed
+	skipped map[string]bool // groups that have failed or were put off
 }
 
 // ticket is a key's place in the window, under window.mu.
@@ -48,10 +50,10 @@ func (w *window) await(k *sharedKey, mayAsk bool) bool {
 
 	// More are claimed once too few are left for every worker to take another, if
 	// there is room for as many.
-	mayAsk = mayAsk && w.call.IO().Outage() == nil
+	mayAsk = mayAsk && w.io.Outage() == nil
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if mayAsk && w.ahead < w.workers && w.size-w.ahead >= w.workers && len(w.queue) > 0 {
+	if mayAsk && w.ahead < w.workers && w.room()-w.ahead >= w.workers && len(w.queue) > 0 {
 		w.fetching.Go(w.fill(nil))
 	}
 	return true
@@ -69,14 +71,14 @@ func (w *window) fill(first *sharedKey) func() {
 		}
 	}
 	add(first)
-	for ; len(w.queue) > 0 && w.ahead < w.size; w.queue = w.queue[1:] {
+	for room := w.room(); len(w.queue) > 0 && w.ahead < room; w.queue = w.queue[1:] {
 		if it := w.queue[0]; !w.skipped[it.Group] {
 			add(it.key)
 		}
 	}
 	return func() {
 		defer close(acquired)
-		w.call.Acquire(claims)
+		w.acquire(claims)
 	}
 }
 
@@ -87,19 +89,35 @@ func (w *window) reach(k *sharedKey) {
 	}
 }
 
-// pass frees the place of a key whose record will not run.
-func (w *window) pass(k *sharedKey) {
+// drop frees the place of a record that has failed or was put off, and stops
+// claiming for the rest of its group.
+func (w *window) drop(it *Item) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.reach(k)
+	if it.key != nil {
+		w.reach(it.key)
+	}
+	if it.Group != "" {
+		if w.skipped == nil {
+			w.skipped = map[string]bool{}
+		}
+		w.skipped[it.Group] = true
+	}
 }
 
-// skipGroup stops claiming for the rest of a group.
-func (w *window) skipGroup(group string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.skipped == nil {
-		w.skipped = map[string]bool{}
+// room returns the most keys to have claimed and not yet reached. While the table is
+// short of capacity, each is claimed only as it starts.
+func (w *window) room() int {
+	if w.io.Pressed() {
+		return 0
 	}
-	w.skipped[group] = true
+	return w.size
+}
+
+// windowSize returns the size of a window while all is well.
+func (b *Batch) windowSize() int {
+	if b.call.HoldsInDoubt() {
+		return 0 // a death would put every claim in doubt, even one that had not started
+	}
+	return max(minWindow, b.Concurrency)
 }

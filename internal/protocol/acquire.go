@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -32,136 +33,70 @@ func (c *Call) judge(r *store.Record, who *Identity, now time.Time) (verdict.Res
 	return verdict.Result{}, false
 }
 
-// Preview reads at once the keys that probably have records, if there are more
-// than few: unlike a claim, a read blocks nobody. Acquire reads whatever it misses.
-func (c *Call) Preview(claims []*Claim, few int) {
-	now := c.guard.now()
-	c.locked(func() {
-		claims = slices.DeleteFunc(slices.Clone(claims), func(cl *Claim) bool { return !cl.readFirst || c.io.Cache.Get(cl.id, now) != nil })
-	})
-	if len(claims) <= few || c.ctx.Err() != nil || c.io.Breaker.IsOpen() {
-		return
-	}
-	replies := c.read(c.ctx, 0, idsOf(claims))
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for i, reply := range replies {
-		// A running record will have changed by the time its turn comes.
-		if reply.Err == nil && (reply.Record == nil || reply.Record.State != store.Running) {
-			claims[i].seen, claims[i].readFirst = reply.Record, false
-			c.io.Cache.Add(reply.Record)
-		}
-	}
+// Ask lets a batch leave some claims undecided, to ask for them again later. The
+// zero Ask leaves none.
+type Ask struct {
+	// Admit says whether to claim a free key now, by what has befallen it.
+	Admit func(History) bool
+	// Yield leaves the claims that meet a passing error once any other is decided.
+	// With Eager it does so even if none is.
+	Yield, Eager bool
 }
 
-// Acquire leaves each claim either held or with a verdict.
-func (c *Call) Acquire(claims []*Claim) {
+// Acquire leaves each claim either held or with a verdict, unless ask allows otherwise.
+func (c *Call) Acquire(claims []*Claim, ask Ask) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.acquire(claims, ask)
+}
+
+func (c *Call) acquire(claims []*Claim, ask Ask) {
 	asking, now := make([]*Claim, 0, len(claims)), c.guard.now()
-	c.locked(func() {
-		for _, cl := range claims {
-			if cl.state = unasked; c.guard.config.Wait > 0 {
-				cl.askedAt = time.Now()
-			}
-			// Without readFirst, seen is nil or a record at rest from a preview.
-			if cached := c.io.Cache.Get(cl.id, now); cached != nil || cl.readFirst {
-				cl.seen = cached
-			}
-			if r, decided := c.judge(cl.seen, cl.who, now); decided {
-				cl.refuse(r)
-			} else {
-				asking = append(asking, cl)
-			}
+	for _, cl := range claims {
+		if cl.state, cl.result = unasked, (verdict.Result{}); c.guard.config.Wait > 0 {
+			cl.askedAt = time.Now()
 		}
-	})
+		if cached := c.io.Cache.Get(cl.id, now); cached != nil || cl.readFirst {
+			cl.seen = cached
+		}
+		if r, decided := c.judge(cl.seen, cl.who, now); decided && cl.seen.State != store.Running {
+			cl.refuse(r)
+		} else {
+			asking = append(asking, cl)
+		}
+	}
 	if len(asking) == 0 {
 		return
 	}
-	refuseAll := func(why func(id string) verdict.Result) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
+	var gaveWay bool
+	c.unlocked(func() { gaveWay = !c.io.GiveWay(c.ctx) })
+	if err := c.ctx.Err(); err != nil || gaveWay {
+		err = cmp.Or(err, storeio.ErrGaveWay)
 		for _, cl := range asking {
-			cl.refuse(why(cl.id))
+			cl.refuse(verdict.NotStarted(err))
 		}
-	}
-	if err := c.ctx.Err(); err != nil {
-		refuseAll(func(string) verdict.Result { return verdict.NotStarted(err) })
 		return
 	}
-	done, err := c.io.Breaker.Allow(c.ctx)
+	done, err := c.io.Breaker.Allow()
 	if err != nil {
-		refuseAll(func(id string) verdict.Result { return verdict.StoreFailed(id, err) })
-	} else {
-		err = c.contend(asking)
-		done(err)
-	}
-	c.io.NoteClaims(len(asking), err)
-}
-
-// contend asks the store for the keys. Each write is conditional on what was
-// last seen, at first nothing; a refusal shows what is there, which is judged
-// in the next round. It returns an error if the store failed for every key.
-func (c *Call) contend(claims []*Claim) error {
-	var outage error
-	failed := 0
-	see := func(cl *Claim, reply store.Reply) {
-		cl.seen = reply.Record
-		if err := usable(reply, c.guard.now()); err != nil {
+		for _, cl := range asking {
 			cl.refuse(verdict.StoreFailed(cl.id, err))
-			if !errors.Is(err, store.ErrUnreadable) {
-				outage, failed = err, failed+1
-			}
 		}
+		c.io.NoteClaims(len(asking), err)
+		return
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-
-	reading := slices.DeleteFunc(slices.Clone(claims), func(cl *Claim) bool { return !cl.readFirst })
-	var replies []store.Reply
-	c.unlocked(func() { replies = c.read(c.ctx, storeio.ClaimPatience, idsOf(reading)) })
-	for i, reply := range replies {
-		see(reading[i], reply)
+	x := contest{Call: c, ask: ask, began: time.Now()}
+	x.run(asking)
+	switch {
+	case x.answered:
+		done(nil)
+		c.io.NoteClaims(len(asking), nil)
+	case x.outage != nil:
+		done(x.outage)
+		c.io.NoteClaims(len(asking), x.outage)
+	default:
+		done(storeio.ErrNoNews)
 	}
-	for round, open := 0, claims; len(open) > 0; round++ {
-		now := c.guard.now()
-		var taking []*Claim
-		var writes []store.Write
-		for _, cl := range open {
-			if cl.state != unasked {
-				continue
-			}
-			switch r, decided := c.judge(cl.seen, cl.who, now); {
-			case decided:
-				cl.refuse(r)
-				c.io.Cache.Add(cl.seen)
-			case round == maxClaimRounds:
-				cl.refuse(verdict.InProgress(cl.id))
-			default:
-				if writes == nil { // a duplicate needs no room
-					taking, writes = make([]*Claim, 0, len(open)), make([]store.Write, 0, len(open))
-				}
-				taking, writes = append(taking, cl), append(writes, cl.taking(now))
-			}
-		}
-		open = nil
-		c.unlocked(func() { replies = storeio.Send(c.ctx, c.io.Patience(storeio.ClaimPatience), writes, c.io.Put) })
-		for i, reply := range replies {
-			cl := taking[i]
-			if ours(&writes[i], reply) > 0 {
-				cl.state, c.written = held, append(c.written, cl)
-				cl.confirm(&writes[i], reply)
-				c.keepLeases(cl.heldUntil)
-				continue
-			}
-			if see(cl, reply); reply.Retryable() { // it may have landed, so End will try to free it
-				cl.state, c.written = abandoned, append(c.written, cl)
-			}
-			open = append(open, cl)
-		}
-	}
-	if failed < len(claims) {
-		return nil
-	}
-	return outage
 }
 
 // usable returns the reply's error, unless it is only that an expired record
@@ -171,6 +106,19 @@ func usable(reply store.Reply, now time.Time) error {
 		return nil
 	}
 	return reply.Err
+}
+
+// where returns the claims that keep accepts. It may return claims itself.
+func where(claims []*Claim, keep func(*Claim) bool) (kept []*Claim) {
+	if !slices.ContainsFunc(claims, func(cl *Claim) bool { return !keep(cl) }) {
+		return claims
+	}
+	for _, cl := range claims {
+		if keep(cl) {
+			kept = append(kept, cl)
+		}
+	}
+	return kept
 }
 
 func idsOf(claims []*Claim) []string {

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/lambdaidem/toolkit/internal/storeio"
 	verdict "github.com/lambdaidem/toolkit/internal/verdict"
 	"github.com/lambdaidem/toolkit/lambdaidem/store"
 )
@@ -64,7 +63,7 @@ func (c *Call) Execute(cl *Claim, h Handler) (r verdict.Result) {
 	return r
 }
 
-// start begins an attempt, or abandons the claim if its handler must not run. A
+// start begins an attempt, or refuses the claim if its handler must not run. A
 // claim that was made ahead of its work may have gone stale since. From here on,
 // the handler's context ends if the claim is replaced, or its lease ends so that it
 // could be.
@@ -75,10 +74,10 @@ func (c *Call) start(cl *Claim) (a *Attempt) {
 		}
 		var err error
 		if cl.heldUntil.Sub(c.guard.now()) < c.lease()/3 && c.ctx.Err() == nil {
-			err = c.renew(c.ctx, c.io.Patience(storeio.ClaimPatience), c.io.Put, cl)
+			err = c.renew(c.ctx, c.io.ClaimPatience(), c.io.Put, cl)
 		}
 		if r, stopped := cl.cannotStart(err); stopped {
-			cl.state, cl.result = abandoned, r
+			cl.refuse(r)
 			return
 		}
 		a = &Attempt{call: c, claim: cl, inDoubt: cl.record.InDoubt, staging: staging{store: c.io.Store, owner: cl.record.Owner}}

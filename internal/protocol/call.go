@@ -23,22 +23,22 @@ type Call struct {
 	ctx      context.Context // for claims and handlers
 	cancel   context.CancelFunc
 	detached context.Context // for recording outcomes: it never ends
-	began    time.Time
 
 	requestID, tenant string
 
-	mu      sync.Mutex // guards what follows, and all that changes in the call's claims and attempts
-	written []*Claim   // all that were, or may have been, taken
-	keeper  keeper
+	mu       sync.Mutex // guards what follows, and all that changes in the call's claims and attempts
+	written  []*Claim   // all that were, or may have been, taken
+	keeper   keeper
+	receipts map[string]*store.Record // of other calls, as last seen
 }
 
 // Begin starts a call, which must be ended.
 func (g *Guard) Begin(ctx context.Context) *Call {
-	c := &Call{guard: g, ctx: ctx, cancel: func() {}, detached: context.WithoutCancel(ctx), began: time.Now()}
-	c.io.Link, c.io.Observed = &g.link, g.config.Observer != nil
+	c := &Call{guard: g, ctx: ctx, cancel: func() {}, detached: context.WithoutCancel(ctx)}
+	c.io.Link, c.io.Began, c.io.Observed = g.link, time.Now(), g.config.Observer != nil
 	c.requestID, c.tenant = Invocation(ctx)
 	if deadline, ok := ctx.Deadline(); ok {
-		left := deadline.Sub(c.began)
+		left := deadline.Sub(c.io.Began)
 		c.ctx, c.cancel = context.WithDeadline(ctx, deadline.Add(-min(left/5, maxReserve)))
 		c.io.Deadline, c.io.Mortal = deadline, c.requestID != "" && left > maxReserve
 	}
@@ -73,10 +73,10 @@ func (c *Call) End() {
 	patience := time.Duration(0) // one try: the caller is already late with an error
 	c.locked(func() {
 		for _, cl := range c.written {
-			if cl.state == held || cl.state == abandoned {
+			if cl.owed {
 				writes, confirmed = append(writes, cl.ending(nil)), append(confirmed, cl.leased())
 				if cl.leased() && c.io.Outage() == nil {
-					patience = storeio.ClaimPatience
+					patience = storeio.OutcomePatience / 2
 				}
 			}
 		}
@@ -101,6 +101,6 @@ func (c *Call) unlocked(do func()) {
 	do()
 }
 
-func (c *Call) read(ctx context.Context, patience time.Duration, ids []string) []store.Reply {
-	return storeio.Send(ctx, c.io.Patience(patience), ids, c.io.Get)
+func (c *Call) read(ids []string) []store.Reply {
+	return storeio.Send(c.ctx, c.io.ClaimPatience(), ids, c.io.Get)
 }

@@ -12,12 +12,11 @@ import (
 type state uint8
 
 const (
-	unasked   state = iota // the store has not decided
-	refused                // the key is not ours, and result says why
-	held                   // the key is ours, and its handler has yet to start
-	abandoned              // the key is or may be ours, but will not run, and result says why
-	running                // its handler has started
-	closed                 // an ending is on its way, so renewals and steps have stopped
+	unasked state = iota // the store has not decided
+	refused              // it will not run, and result says why
+	held                 // the key is ours, and its handler has yet to start
+	running              // its handler has started
+	closed               // an ending is on its way, so renewals and steps have stopped
 )
 
 // Claim is one call's hold, or try at a hold, on one key. All the copies of an
@@ -28,16 +27,21 @@ type Claim struct {
 
 	state  state
 	who    *Identity      // the copy that it was asked for with
-	result verdict.Result // once it is refused or abandoned, or its ending is over
+	result verdict.Result // once it is refused, or its ending is over
 
 	readFirst bool          // the key probably has a record, and a read is cheaper than a refused write
 	seen      *store.Record // the last record found under the key
+	seenAt    time.Time     // when that was
 	askedAt   time.Time     // zero once it has had its wait
+	stalls    int           // how often it was left after a passing error
+	due       time.Time     // when it may then be asked for again
 
 	record    store.Record // as last sent, with any steps and doubt since
 	fence     store.Fence  // admits all our writes so far, but no ending
 	confirmed int64        // the newest write that the store confirmed
 	heldUntil time.Time    // when that write's lease ends
+	owed      bool         // the key is or may be ours, and no ending has been sent
+	listed    bool         // in the call's written
 	replaced  bool         // another owner has taken over
 	attempt   *Attempt     // once it runs
 }
@@ -55,6 +59,13 @@ func (cl *Claim) Result() (r verdict.Result) {
 }
 
 func (cl *Claim) refuse(r verdict.Result) { cl.state, cl.result = refused, r }
+
+// owe makes the call renew the claim, and release it unless it has another ending.
+func (cl *Claim) owe() {
+	if cl.owed = true; !cl.listed {
+		cl.listed, cl.call.written = true, append(cl.call.written, cl)
+	}
+}
 
 // leased reports whether the store has ever shown the claim to be ours.
 func (cl *Claim) leased() bool { return cl.confirmed > 0 }
@@ -94,17 +105,21 @@ func (cl *Claim) renewal(now time.Time) store.Write {
 // ending returns a write that completes the claim with answer or, if that is nil,
 // releases it. It leaves the fence where it is, for any ending that follows.
 func (cl *Claim) ending(answer *store.Answer) store.Write {
-	cl.state = closed
+	cl.state, cl.owed = closed, false
 	cl.record.Version++
 	r := cl.record
 	cl.call.stamp(&r, store.Released, cl.call.guard.now(), 0)
 	if answer != nil {
-		r.State, r.Answer, r.Reopened = store.Completed, *answer, false
-		if !answer.Failed { // a failure keeps the only trace of what was done
-			r.Steps, r.Undos, r.InDoubt = nil, nil, false
-		}
+		complete(&r, *answer)
 	}
 	return store.Write{Record: r, Expect: cl.fence}
+}
+
+func complete(r *store.Record, answer store.Answer) {
+	r.State, r.Answer, r.Reopened = store.Completed, answer, false
+	if !answer.Failed { // a failure keeps the only trace of what was done
+		r.Steps, r.Undos, r.InDoubt = nil, nil, false
+	}
 }
 
 // stamp sets a record's state and times. It expires Retention after its lease,

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/url"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -13,9 +14,9 @@ import (
 	verdict "github.com/lambdaidem/toolkit/internal/verdict"
 )
 
-// leavesDoubt reports whether an effect may have happened although it ended in err:
+// LeavesDoubt reports whether an effect may have happened although it ended in err:
 // the error says so, or it is that of a request which got no answer.
-func leavesDoubt(err error) bool {
+func LeavesDoubt(err error) bool {
 	switch e := err.(type) { //nolint:errorlint // this is the walk of the tree
 	case nil:
 		return false
@@ -35,13 +36,18 @@ func leavesDoubt(err error) bool {
 	}
 	switch e := err.(type) { //nolint:errorlint // as above
 	case interface{ Unwrap() error }:
-		return leavesDoubt(e.Unwrap())
+		return LeavesDoubt(e.Unwrap())
 	case interface{ Unwrap() []error }:
-		return slices.ContainsFunc(e.Unwrap(), leavesDoubt)
+		return slices.ContainsFunc(e.Unwrap(), LeavesDoubt)
 	}
 	// A gRPC client's timeout wraps nothing, and the core does not import gRPC.
-	return errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, syscall.ECONNRESET) ||
+	return isTimeout(err) || errors.Is(err, syscall.ECONNRESET) ||
 		strings.HasPrefix(err.Error(), "rpc error: code = DeadlineExceeded")
+}
+
+// isTimeout reports whether a request ended because its time or its caller did.
+func isTimeout(err error) bool {
+	return errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded)
 }
 
 // doubt marks the record, with its next write. An operator's consent to an earlier

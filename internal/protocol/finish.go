@@ -51,7 +51,7 @@ func (e *ending) finish(given store.Answer, err error, inDoubt bool) verdict.Res
 	if f := verdict.FailureIn(err); f != nil {
 		given = answer.OfFailure(f)
 	} else if err != nil {
-		return e.release(e.released(err), inDoubt || leavesDoubt(err))
+		return e.release(e.released(err), inDoubt || LeavesDoubt(err))
 	}
 	room := store.MaxData
 	if given.Failed { // it keeps its steps, which may have taken all the room

@@ -25,11 +25,11 @@ type Config struct {
 // Guard is what all the calls for one operation share.
 type Guard struct {
 	config Config
-	link   storeio.Link
+	link   *storeio.Link
 }
 
 // New returns a guard.
-func New(c Config, link storeio.Link) *Guard { return &Guard{config: c, link: link} }
+func New(c Config, link *storeio.Link) *Guard { return &Guard{config: c, link: link} }
 
 // now is as coarse as a stored time, so that every store judges alike.
 func (g *Guard) now() time.Time {
@@ -55,7 +55,7 @@ func (g *Guard) One(ctx context.Context, describe func() (Event, error), h Handl
 		return "", verdict.Refused(err)
 	}
 	id, cl = who.ID(), c.NewClaim(who)
-	c.Acquire([]*Claim{cl})
+	c.Acquire([]*Claim{cl}, Ask{})
 	r, ours := c.Verdict(cl, who)
 	if ours {
 		if who.markerID != "" {

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -103,9 +104,10 @@ func (c *Call) renew(ctx context.Context, p storeio.Patience, put storeio.Reques
 
 // confirm moves the end of a lease by what the store said to a write.
 func (cl *Claim) confirm(w *store.Write, reply store.Reply) {
+	stored := cmp.Or(reply.Record, &w.Record) // a refusal may show another write of ours
 	switch mine := ours(w, reply) > 0; {
-	case mine && w.Record.Version > cl.confirmed:
-		cl.confirmed, cl.heldUntil = w.Record.Version, w.Record.LeaseUntil
+	case mine && stored.Version > cl.confirmed:
+		cl.confirmed, cl.heldUntil = stored.Version, stored.LeaseUntil
 		if cl.state == running {
 			cl.attempt.lapse.Reset(cl.heldUntil.Sub(cl.call.guard.config.Now()))
 		}

@@ -18,7 +18,7 @@ const sideMargin = time.Hour
 // mark keeps two sessions of one role from both running a key. Each has a record of
 // its own, so they meet at a marker, which names the record that may run. A session
 // that holds its claim must write the marker, even if that names it already: then of
-// two that read one marker, only one goes on. mark abandons the claim of the other.
+// two that read one marker, only one goes on. mark refuses the claim of the other.
 func (c *Call) mark(cl *Claim, markerID string) {
 	r := verdict.InProgress(cl.id)
 	var seen *store.Record
@@ -36,7 +36,7 @@ func (c *Call) mark(cl *Claim, markerID string) {
 		}
 		w := store.Write{Expect: seen.Fence(), Record: store.Record{ID: markerID, Owner: rand.Text(), Version: 1, Session: cl.id}}
 		c.stamp(&w.Record, store.Marker, c.guard.now(), sideMargin)
-		reply := storeio.Send(c.ctx, c.io.Patience(storeio.ClaimPatience), []store.Write{w}, c.io.Put)[0]
+		reply := storeio.Send(c.ctx, c.io.ClaimPatience(), []store.Write{w}, c.io.Put)[0]
 		if ours(&w, reply) > 0 {
 			return
 		}
@@ -45,5 +45,5 @@ func (c *Call) mark(cl *Claim, markerID string) {
 			break
 		}
 	}
-	c.locked(func() { cl.state, cl.result = abandoned, r })
+	c.locked(func() { cl.refuse(r) })
 }

@@ -41,7 +41,7 @@ func (g *Guard) Lookup(ctx context.Context, id string) (store.Record, error) {
 }
 
 func (c *Call) lookup(id string) (store.Record, error) {
-	reply, now := c.read(c.ctx, storeio.ClaimPatience, []string{id})[0], c.guard.now()
+	reply, now := c.readOne(id), c.guard.now()
 	if err := usable(reply, now); err != nil {
 		return store.Record{}, verdict.StoreFailed(id, err).Err
 	}
@@ -51,11 +51,18 @@ func (c *Call) lookup(id string) (store.Record, error) {
 	return *reply.Record, nil
 }
 
+func (c *Call) readOne(id string) store.Reply {
+	replies := c.read([]string{id})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.withReceipts(replies)[0]
+}
+
 // Forget makes a key new again.
 func (g *Guard) Forget(ctx context.Context, id string) error {
 	c := g.Begin(ctx)
 	defer c.End()
-	reply := c.read(ctx, storeio.ClaimPatience, []string{id})[0]
+	reply := c.readOne(id)
 	// A record that has lost a part can do nothing but be forgotten.
 	if reply.Err != nil && (reply.Record == nil || !errors.Is(reply.Err, store.ErrIncomplete)) {
 		if errors.Is(reply.Err, store.ErrUnreadable) {
@@ -79,21 +86,38 @@ func (c *Call) forget(id string, seen *store.Record) error {
 	if seen.Gone(now) {
 		return nil
 	}
+	// An empty record stays behind. Were there none, a delayed copy of the old
+	// claim could land again, and its completion after it.
+	if err := c.replace(seen, store.Record{}); !errors.Is(err, verdict.ErrNotFound) {
+		return err
+	}
+	return nil
+}
+
+// replace puts a released record in place of one that no live owner holds, if that is
+// still as it was seen.
+func (c *Call) replace(seen *store.Record, with store.Record) error {
+	id, now := seen.ID, c.guard.now()
 	if seen.Held(now) {
 		return verdict.InProgress(id).Err
 	}
-	// An empty record stays behind. Were there none, a delayed copy of the old
-	// claim could land again, and its completion after it.
-	w := store.Write{Expect: seen.Fence(), Record: store.Record{ID: id, Owner: rand.Text(), Version: 1, RequestID: c.requestID}}
-	c.stamp(&w.Record, store.Released, now, 0)
-	reply := storeio.Send(c.ctx, c.io.Patience(storeio.OutcomePatience), []store.Write{w}, c.io.Put)[0]
+	reply := store.Reply{Record: seen}
+	if namesReceipt(seen, now) {
+		c.locked(func() { reply = c.consult([]*store.Record{seen}, true)[0] })
+	}
+	if reply.Record == seen {
+		with.ID, with.Owner, with.Version, with.RequestID, with.Receipt, with.Place = id, rand.Text(), 1, c.requestID, "", 0
+		c.stamp(&with, store.Released, now, 0)
+		w := store.Write{Record: with, Expect: seen.Fence()}
+		if reply = storeio.Send(c.ctx, c.io.Patience(storeio.OutcomePatience), []store.Write{w}, c.io.Put)[0]; ours(&w, reply) > 0 {
+			return nil
+		}
+	}
 	switch {
-	case ours(&w, reply) > 0:
-		return nil
 	case reply.Err != nil:
 		return verdict.StoreFailed(id, reply.Err).Err
 	case reply.Record.Gone(now):
-		return nil
+		return verdict.NotFound(id)
 	}
 	return verdict.InProgress(id).Err
 }

@@ -23,7 +23,7 @@ type Report struct {
 // Report hands the observer the call's n records.
 func (c *Call) Report(n int, record func(int) (id string, r verdict.Result)) {
 	if observe := c.guard.config.Observer; observe != nil {
-		observe(c.detached, Report{c.requestID, c.began, n, record, c.io.Tries()})
+		observe(c.detached, Report{c.requestID, c.io.Began, n, record, c.io.Tries()})
 	}
 }
 

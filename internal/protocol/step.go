@@ -63,7 +63,7 @@ func (a *Attempt) inStep(ctx context.Context, name string, fn func(context.Conte
 	a.staging.steps.Add(1)
 	defer func() {
 		a.staging.steps.Add(-1)
-		if err != nil && verdict.FailureIn(err) == nil && (ctx.Err() != nil || leavesDoubt(err)) {
+		if err != nil && verdict.FailureIn(err) == nil && (ctx.Err() != nil || LeavesDoubt(err)) {
 			a.call.locked(a.claim.doubt)
 		}
 	}()

@@ -53,8 +53,8 @@ func (c *Call) verdict(cl *Claim, who *Identity) (verdict.Result, bool) {
 }
 
 func (c *Call) askAgain(cl *Claim) {
-	cl.readFirst, cl.result = true, verdict.Result{}
-	c.unlocked(func() { c.Acquire([]*Claim{cl}) })
+	cl.readFirst = true
+	c.acquire([]*Claim{cl}, Ask{})
 }
 
 func (c *Call) wait(cl *Claim) {

@@ -1,7 +1,6 @@
 package storeio
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -16,14 +15,15 @@ type Breaker struct {
 	lastCause atomic.Pointer[error]
 }
 
-var errCallerLeft = errors.New("the caller gave up, which says nothing of the store")
+// ErrNoNews is how a round of claims ends that says nothing of the store.
+var ErrNoNews = errors.New("the caller gave up")
 
 // NewBreaker returns one that opens for cooldown after so many failures in a row.
 func NewBreaker(failures int, cooldown time.Duration) *Breaker {
 	return &Breaker{circuit: gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
 		Timeout:     cooldown,
 		ReadyToTrip: func(c gobreaker.Counts) bool { return int(c.ConsecutiveFailures) >= failures },
-		IsExcluded:  func(err error) bool { return errors.Is(err, errCallerLeft) },
+		IsExcluded:  func(err error) bool { return errors.Is(err, ErrNoNews) },
 	})}
 }
 
@@ -31,7 +31,7 @@ func NewBreaker(failures int, cooldown time.Duration) *Breaker {
 func (b *Breaker) IsOpen() bool { return b != nil && b.circuit.State() != gobreaker.StateClosed }
 
 // Allow admits one round of claims, whose error must be passed to done.
-func (b *Breaker) Allow(ctx context.Context) (done func(error), err error) {
+func (b *Breaker) Allow() (done func(error), err error) {
 	if b == nil {
 		return func(error) {}, nil
 	}
@@ -40,11 +40,7 @@ func (b *Breaker) Allow(ctx context.Context) (done func(error), err error) {
 		return nil, fmt.Errorf("circuit breaker is open after: %w", *b.lastCause.Load())
 	}
 	return func(err error) {
-		switch {
-		case err == nil:
-		case errors.Is(ctx.Err(), context.Canceled): // a deadline does count: that is how a hung store shows
-			err = errCallerLeft
-		default:
+		if err != nil && !errors.Is(err, ErrNoNews) {
 			b.lastCause.Store(&err)
 		}
 		count(err)

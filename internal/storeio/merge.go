@@ -23,8 +23,8 @@ type Merger struct {
 	gathering *merged
 }
 
-// Merge makes PutShared share requests among workers that run so many lanes. No
-// worker may be running when it is called.
+// Merge makes PutShared share requests among workers that run so many lanes, until
+// the last lane ends. No worker may be running when it is called.
 func (s *Session) Merge(workers, lanes int) *Merger {
 	s.merger = &Merger{session: s, workers: workers, lanes: lanes}
 	return s.merger
@@ -84,6 +84,9 @@ func (m *Merger) EndLane() int {
 	defer m.mu.Unlock()
 	m.lanes--
 	m.closeIfFull()
+	if m.lanes == 0 {
+		m.session.merger = nil
+	}
 	return m.lanes
 }
 

@@ -2,7 +2,7 @@ package storeio
 
 import (
 	"context"
-	"slices"
+	"errors"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -13,13 +13,16 @@ import (
 const (
 	// How long to go on starting new tries. Each is longer than a first try, so
 	// one hung request never decides anything.
-	ClaimPatience   = 2500 * time.Millisecond
+	claimPatience   = 2500 * time.Millisecond
 	OutcomePatience = 5 * time.Second
 
 	// A first try gets a third of the time left, within these bounds. Each try
 	// that runs out of time doubles the limit for the next.
 	minTry = 250 * time.Millisecond
 	maxTry = 2 * time.Second
+
+	// A healthy store has answered by then.
+	fairTime = 100 * time.Millisecond
 
 	// The time kept back from retries for answering Lambda.
 	minAnswerTime = 2 * time.Millisecond
@@ -34,6 +37,28 @@ type Patience struct {
 	total  time.Duration
 	needBy time.Time // when an answer stops being useful; zero if never
 	stop   time.Time // when even a try in flight is given up; zero if never
+
+	claiming  bool      // give way when throttled
+	lastClaim time.Time // after which a throttled claim is not tried again; zero if never
+	partial   bool      // stop once any item is answered
+}
+
+// ClaimPatience is for new claims, and the reads that decide them.
+func (s *Session) ClaimPatience() Patience {
+	p := s.Patience(claimPatience)
+	if p.claiming = true; !s.Deadline.IsZero() {
+		p.lastClaim = s.lastClaim()
+	}
+	return p
+}
+
+// UntilAnyIsAnswered returns a patience that ends once any item has its answer, or
+// with the first try if something has already.
+func (p Patience) UntilAnyIsAnswered(already bool) Patience {
+	if p.partial = true; already {
+		p.total = 0
+	}
+	return p
 }
 
 // Patience stops short of a Lambda timeout, which would take with it the
@@ -75,16 +100,7 @@ func Send[T any](ctx context.Context, p Patience, items []T, try Request[T]) []s
 	replies := try(ctx, limit, items)
 
 	var pauses backoff.BackOff
-	for tried := began; slices.ContainsFunc(replies, store.Reply.Retryable) && time.Since(began) < p.total; {
-		if time.Since(tried) >= limit {
-			limit *= 2
-		}
-		if pauses == nil {
-			pauses = NewPauses()
-		}
-		if !Sleep(ctx, pauses.NextBackOff()) {
-			break
-		}
+	for tried, failures := began, 0; time.Since(began) < p.total; failures++ {
 		var again []T
 		var at []int
 		size := 0
@@ -92,6 +108,24 @@ func Send[T any](ctx context.Context, p Patience, items []T, try Request[T]) []s
 			if reply.Retryable() {
 				again, at, size = append(again, items[i]), append(at, i), size+reply.Size
 			}
+		}
+		if len(again) == 0 || p.partial && len(again) < len(items) {
+			break
+		}
+		if time.Since(tried) >= limit {
+			limit *= 2
+		}
+		if pauses == nil {
+			pauses = NewPauses()
+		}
+		pause := pauses.NextBackOff()
+		if err := replies[at[0]].Err; p.claiming && errors.Is(err, store.ErrThrottled) {
+			if pause = ClaimPause(failures, err); !p.lastClaim.IsZero() && pause > time.Until(p.lastClaim) {
+				break
+			}
+		}
+		if !Sleep(ctx, pause) {
+			break
 		}
 		tried = time.Now()
 		for i, reply := range try(ctx, limit+time.Duration(size)*tryPerByte, again) {
@@ -110,13 +144,19 @@ func timeToCarry(writes []store.Write) time.Duration {
 }
 
 // NewPauses returns the pauses to make between looks at the store.
-func NewPauses() backoff.BackOff {
-	return &backoff.ExponentialBackOff{
-		InitialInterval:     10 * time.Millisecond,
-		Multiplier:          2,
-		RandomizationFactor: 0.5,
-		MaxInterval:         250 * time.Millisecond,
-	}
+func NewPauses() backoff.BackOff { return newPauses(10*time.Millisecond, 250*time.Millisecond) }
+
+func newPauses(first, longest time.Duration) backoff.BackOff {
+	return &backoff.ExponentialBackOff{InitialInterval: first, Multiplier: 2, RandomizationFactor: 0.5, MaxInterval: longest}
+}
+
+// CutShort reports whether the caller behind ctx has left, or its deadline came too
+// soon after began for a healthy store to be sure of answering. A request that then
+// fails says nothing of the store.
+func CutShort(ctx context.Context, began time.Time) bool {
+	// The clock is asked too, since a socket's deadline may fire before the context's.
+	end, ok := ctx.Deadline()
+	return errors.Is(ctx.Err(), context.Canceled) || ok && end.Sub(began) < fairTime && !time.Now().Before(end)
 }
 
 // Sleep reports whether it slept for d with ctx still live.

@@ -19,11 +19,14 @@ type Link struct {
 	Store   store.Store
 	Cache   *Cache
 	Breaker *Breaker
+
+	pressure pressure
 }
 
 // Session is one call's use of a link.
 type Session struct {
 	*Link
+	Began    time.Time
 	Deadline time.Time // the invocation's; zero if it has none
 	Mortal   bool      // Lambda will kill it at the deadline, and there was time to plan for that
 	Observed bool      // keep a list of the tries
@@ -52,9 +55,11 @@ func (s *Session) Get(ctx context.Context, limit time.Duration, ids []string) []
 
 // Put is a [Request] that writes.
 func (s *Session) Put(ctx context.Context, limit time.Duration, writes []store.Write) []store.Reply {
-	return s.ask(ctx, "put", len(writes), limit+timeToCarry(writes), func(ctx context.Context) []store.Reply {
+	replies := s.ask(ctx, "put", len(writes), limit+timeToCarry(writes), func(ctx context.Context) []store.Reply {
 		return s.Store.Put(ctx, writes)
 	})
+	s.pressure.note(writes, replies)
+	return replies
 }
 
 // PutShared is Put for one write of a worker's, which may share a request with
@@ -84,17 +89,17 @@ func (s *Session) Commit(effects store.Effects) Request[store.Write] {
 
 // ask is the one place where the store is called.
 func (s *Session) ask(ctx context.Context, op string, n int, limit time.Duration, request func(context.Context) []store.Reply) []store.Reply {
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	start := time.Now()
-	replies := request(ctx)
+	replies := request(limited)
 	if len(replies) != n {
 		err := fmt.Errorf("%T gave %d replies for %d records", s.Store, len(replies), n)
 		replies = slices.Repeat([]store.Reply{{Err: store.Permanent(err)}}, n)
 	}
 	if s.Observed {
 		try := Try{op, n, start, time.Since(start), nil}
-		for i := 0; i < n && try.Err == nil; i++ {
+		for i := 0; i < n && try.Err == nil && !CutShort(ctx, start); i++ {
 			if err := replies[i].Err; err != nil && !errors.As(err, new(*store.RejectedError)) {
 				try.Err = err
 			}
