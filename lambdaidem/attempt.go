@@ -17,14 +17,17 @@ type Attempt struct {
 	InDoubt bool
 	// ID is the record's, as the guard logs it and [Guard.LookupID] takes it.
 	ID string
+	// Undoing says that the operation has already failed, and the handler runs only to
+	// register its undos again (see [Undo]). It should have no effect of its own.
+	Undoing bool
 }
 
 // AttemptFrom returns the attempt that ctx belongs to, and false outside a
-// guarded handler.
+// guarded handler of one record.
 func AttemptFrom(ctx context.Context) (Attempt, bool) {
 	s, ok := protocol.ScopeOf(ctx)
-	if !ok {
+	if !ok || s.IsBulk() {
 		return Attempt{}, false
 	}
-	return Attempt{Key: protocol.AttemptKey(s.ID(), s.Step), InDoubt: s.InDoubt(), ID: s.ID()}, true
+	return Attempt{Key: protocol.AttemptKey(s.ID(), s.Step), InDoubt: s.InDoubt(), ID: s.ID(), Undoing: s.Undoing()}, true
 }

@@ -37,6 +37,10 @@ type BatchOptions[R any] struct {
 	// Concurrency is how many records may run at once. The default is 1, since
 	// handlers need not be goroutine-safe.
 	Concurrency int
+	// BulkSize is the most entries in one call of a bulk handler, where Concurrency counts
+	// calls. The default is 1,000. A call gets fewer if the pace seen so far would not fit
+	// the time left, or if that many were too much for one transaction.
+	BulkSize int
 	// ReportBatchItemFailures answers with the records that failed, where the
 	// default is to fail the invocation. Set it only together with the same
 	// setting on the event source mapping: without that, Lambda ignores the list
@@ -102,32 +106,39 @@ func Batch[R any](g *Guard, h func(context.Context, R) error, o *BatchOptions[R]
 
 func newBatch[R any](name string, g *Guard, h func(context.Context, R) error, o BatchOptions[R]) func(context.Context, []Message[R]) []error {
 	mustHave(name, g, h != nil)
-	if o.Concurrency < 0 {
-		panic("lambdaidem." + name + ": Concurrency must not be negative; leave it 0 to run records in turn")
-	}
+	o.mustBeSound(name)
 	d := newDescriber(name, &o)
-
 	return func(ctx context.Context, messages []Message[R]) []error {
-		b := batch.Batch{Items: make([]batch.Item, len(messages)), Concurrency: max(o.Concurrency, 1), Partial: o.ReportBatchItemFailures}
-		for i := range messages {
-			m := &messages[i]
-			b.Items[i] = batch.Item{Name: m.ID, Group: m.Group, Redelivered: m.Redelivered}
-		}
+		b := o.batchOf(messages)
 		b.Describe = func(i int) (protocol.Event, error) {
 			e, _, err := d.describe(&messages[i])
 			return e, err
 		}
 		b.Handle = func(ctx context.Context, i int) error { return h(ctx, messages[i].Record) }
-		if o.OnFinal != nil {
-			b.OnFinal = func(ctx context.Context, i int, failure error) error {
-				return o.OnFinal(ctx, messages[i].Record, failure)
-			}
-		}
-		if o.DeadLetter != nil {
-			b.DeadLetter = func(ctx context.Context, i int, cause error) error {
-				return o.DeadLetter(ctx, messages[i].Record, cause)
-			}
-		}
 		return b.Run(ctx, g.engine())
+	}
+}
+
+func (o *BatchOptions[R]) batchOf(messages []Message[R]) *batch.Batch {
+	hook := func(fn func(context.Context, R, error) error) func(context.Context, int, error) error {
+		if fn == nil {
+			return nil
+		}
+		return func(ctx context.Context, i int, cause error) error { return fn(ctx, messages[i].Record, cause) }
+	}
+	b := &batch.Batch{
+		Items: make([]batch.Item, len(messages)), Concurrency: max(o.Concurrency, 1), Partial: o.ReportBatchItemFailures,
+		OnFinal: hook(o.OnFinal), DeadLetter: hook(o.DeadLetter),
+	}
+	for i := range messages {
+		m := &messages[i]
+		b.Items[i] = batch.Item{Name: m.ID, Group: m.Group, Redelivered: m.Redelivered}
+	}
+	return b
+}
+
+func (o *BatchOptions[R]) mustBeSound(name string) {
+	if o.Concurrency < 0 || o.BulkSize < 0 {
+		panic("lambdaidem." + name + ": Concurrency and BulkSize must not be negative; leave them 0 for the defaults")
 	}
 }

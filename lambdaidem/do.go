@@ -63,7 +63,7 @@ func do[T any](ctx context.Context, g *Guard, describe func() (protocol.Event, e
 func encode[T any](a *protocol.Attempt, value T, marshal func(any) ([]byte, error)) store.Answer {
 	encoded, err := answer.Encode(value, marshal)
 	if err != nil {
-		return a.Omit(store.Answer{}, err)
+		return a.Omit(err)
 	}
 	return encoded
 }

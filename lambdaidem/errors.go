@@ -32,6 +32,8 @@ var (
 	ErrStore = verdict.ErrStore
 	// ErrNotFound ([NotFoundError]): the key counts as new (see [Guard.Lookup]).
 	ErrNotFound = verdict.ErrNotFound
+	// ErrCannotRetry, which has no type of its own: [Guard.Retry] refuses the record.
+	ErrCannotRetry = verdict.ErrCannotRetry
 )
 
 // Each of these has a method RecordID, which returns the ID of the record that the

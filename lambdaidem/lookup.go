@@ -46,3 +46,30 @@ func (g *Guard) ForgetID(ctx context.Context, id string) error {
 func (g *Guard) ForgetRecord(ctx context.Context, seen store.Record) error {
 	return g.engine().ForgetRecord(ctx, seen)
 }
+
+// Retry lets the key's next delivery run: it reopens a stored failure, or lifts the hold
+// on work that is in doubt. It runs nothing itself, so redrive the message afterwards.
+//
+// Unlike [Guard.Forget] it keeps every step, so a charge is not made again. A step's own
+// failure is kept too, and is replayed. So is the doubt, and unfinished undos go on. The
+// count of lapsed leases is cleared.
+//
+// It returns [ErrCannotRetry] for a success, and for a failure that was undone, committed
+// staged writes or was stored in format 1; [ErrInProgress] while a live owner holds the
+// key; and the errors of [Guard.Lookup].
+func (g *Guard) Retry(ctx context.Context, key string) error {
+	id, err := g.engine().IDOf(ctx, key)
+	if err != nil {
+		return err
+	}
+	return g.RetryID(ctx, id)
+}
+
+// RetryID is [Guard.Retry] for the ID in a log line or from [RecordID].
+func (g *Guard) RetryID(ctx context.Context, id string) error { return g.engine().Retry(ctx, id, nil) }
+
+// RetryRecord is [Guard.Retry] for a record that was looked up, and only as it was
+// then: if it has changed since, the error is [ErrInProgress].
+func (g *Guard) RetryRecord(ctx context.Context, seen store.Record) error {
+	return g.engine().Retry(ctx, seen.ID, &seen)
+}

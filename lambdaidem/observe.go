@@ -36,6 +36,8 @@ type RecordReport struct {
 	Outcome Outcome
 	// InDoubt says that the handler ran after an attempt that is in doubt.
 	InDoubt bool
+	// Failed says that the work is done and its answer is a stored failure.
+	Failed bool
 	// Err is the error or stored failure that the record ended in, if any.
 	Err error
 }
@@ -80,7 +82,7 @@ func (o Observer) forGuard(name string) func(context.Context, protocol.Report) {
 		report := Report{Name: name, RequestID: r.RequestID, Start: r.Start, Records: make([]RecordReport, r.Records)}
 		for i := range report.Records {
 			id, result := r.Record(i)
-			report.Records[i] = RecordReport{ID: id, Outcome: result.Outcome, InDoubt: result.InDoubt, Err: result.Err}
+			report.Records[i] = RecordReport{ID: id, Outcome: result.Outcome, InDoubt: result.InDoubt, Failed: result.Answered() && result.Answer.Failed, Err: result.Err}
 		}
 		report.StoreCalls = slices.Grow(report.StoreCalls, len(r.Tries))
 		for _, try := range r.Tries {

@@ -5,6 +5,7 @@
 package batch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 
 var (
 	errHeldBack  = errors.New("an earlier record of its group failed")
+	errNoAnswer  = errors.New("lambdaidem: the record is not known to have succeeded")
 	errAbandoned = errors.New("its goroutine exited")
 )
 
@@ -34,7 +36,9 @@ type Item struct {
 	key        *sharedKey
 	prev, next *Item // in its lane
 	turn       int   // how many come before it in its lane, in this pass
-	putOff     bool  // it waits for a later pass, and so does the rest of its lane
+	waiting    bool  // for the bulk call that is being made
+	settled    bool
+	putOff     bool // it waits for a later pass, and so does the rest of its lane
 }
 
 // id returns the ID of the item's record, or "" if it has none.
@@ -45,12 +49,20 @@ func (it *Item) id() string {
 	return it.who.ID()
 }
 
-func (it *Item) heldBack() bool { return it.Group != "" && it.prev != nil && it.prev.err != nil }
+// heldBack reports whether the record before it in its group has failed.
+func (it *Item) heldBack() bool {
+	return it.Group != "" && it.prev != nil && it.prev.settled && it.prev.err != nil
+}
+
+func (it *Item) behindPutOff() bool { return it.turn > 0 && it.prev.putOff }
+
+func bySource(x, y *Item) int { return x.index - y.index }
 
 // sharedKey is what all the copies of one key in a batch share.
 type sharedKey struct {
 	claim *protocol.Claim
 	busy  chan struct{} // filled by the copy that is being settled; copies in two groups may meet
+	group string        // of its first copy
 	ticket
 }
 
@@ -67,10 +79,11 @@ type Batch struct {
 	Handle              func(ctx context.Context, index int) error
 	OnFinal, DeadLetter func(ctx context.Context, index int, cause error) error
 
-	call         *protocol.Call
-	pace         pace
-	acknowledged atomic.Bool  // some record is
-	stalledAlone atomic.Int32 // how many keys in a row were asked for by themselves, and left
+	call          *protocol.Call
+	keyInTwoLanes bool
+	pace          pace
+	acknowledged  atomic.Bool  // some record is
+	stalledAlone  atomic.Int32 // how many keys in a row were asked for by themselves, and left
 }
 
 // Run returns for each item nil, or the reason that it must not be acknowledged.
@@ -105,9 +118,10 @@ func (b *Batch) plan() (heads []*Item, claims []*protocol.Claim) {
 		it.index, it.err = i, abandoned.Err // no record is acknowledged until settle says so
 		if it.who != nil {
 			if it.result, it.key = abandoned, keys[it.id()]; it.key == nil {
-				it.key = &sharedKey{claim: b.call.NewClaim(it.who), busy: make(chan struct{}, 1)}
+				it.key = &sharedKey{claim: b.call.NewClaim(it.who), busy: make(chan struct{}, 1), group: it.Group}
 				keys[it.id()], claims = it.key, append(claims, it.key.claim)
 			}
+			b.keyInTwoLanes = b.keyInTwoLanes || it.Group != it.key.group
 			if it.Redelivered {
 				it.key.claim.ExpectRecord()
 			}
@@ -127,18 +141,19 @@ func (b *Batch) plan() (heads []*Item, claims []*protocol.Claim) {
 
 // settle decides by its result whether a record may be acknowledged.
 func (b *Batch) settle(it *Item, r verdict.Result) {
-	it.result, it.err = r, r.Err
+	cause := cmp.Or(r.Err, errNoAnswer)
+	it.result, it.err, it.settled = r, cause, true
 	if r.Answered() && !r.Answer.Failed {
 		it.err = nil // a duplicate needs no result, so an omitted one is no fault
 	} else if r.Answered() && b.OnFinal != nil {
-		it.err = b.contain(it, func() error { return b.OnFinal(b.call.Context(), it.index, r.Err) })
+		it.err = b.contain(it, func() error { return b.OnFinal(b.call.Context(), it.index, cause) })
 	}
 	// One that is held back keeps its place, so that its group is set aside in order.
 	if it.err != nil && b.DeadLetter != nil && hopeless(r) && !it.heldBack() {
-		if err := b.contain(it, func() error { return b.DeadLetter(b.call.Context(), it.index, r.Err) }); err != nil {
+		if err := b.contain(it, func() error { return b.DeadLetter(b.call.Context(), it.index, cause) }); err != nil {
 			it.err = fmt.Errorf("%w; and DeadLetter failed: %w", it.err, err)
 		} else {
-			b.log(slog.LevelWarn, "record set aside", it, r.Err)
+			b.log(slog.LevelWarn, "record set aside", it, cause)
 			it.err = nil
 		}
 	}

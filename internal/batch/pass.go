@@ -23,14 +23,7 @@ type pass struct {
 func (b *Batch) runPass(lanes []*Item) []*Item {
 	s, heads, rest := nextStage(lanes)
 	p := &pass{Batch: b, stage: s, others: len(lanes) > 1}
-	var order []*Item
-	for _, head := range heads {
-		for it, turn := head, 0; it != nil; it, turn = it.next, turn+1 {
-			if order, it.turn, it.putOff = append(order, it), turn, false; it.key != nil {
-				it.key.ticket = ticket{}
-			}
-		}
-	}
+	order := p.enter(heads)
 	workers, size := b.Concurrency, b.windowSize()
 	if s.alone() {
 		workers, size = 1, 0
@@ -43,18 +36,35 @@ func (b *Batch) runPass(lanes []*Item) []*Item {
 		p.runAtOnce(heads, workers)
 	} else {
 		if s == fresh {
-			slices.SortFunc(order, func(x, y *Item) int { return x.index - y.index })
+			slices.SortFunc(order, bySource)
 		}
 		for _, it := range order {
 			p.process(it)
 		}
 	}
-	for _, it := range order {
-		if it.putOff && (it.turn == 0 || !it.prev.putOff) {
-			rest = append(rest, it)
+	return appendPutOff(rest, order)
+}
+
+// enter readies some lanes for this pass, and returns all their items, lane by lane.
+func (p *pass) enter(heads []*Item) (order []*Item) {
+	for _, head := range heads {
+		for it, turn := head, 0; it != nil; it, turn = it.next, turn+1 {
+			if order, it.turn, it.putOff = append(order, it), turn, false; it.key != nil {
+				it.key.ticket = ticket{}
+			}
 		}
 	}
-	return rest
+	return order
+}
+
+// appendPutOff appends the new head of each lane that a pass has left unfinished.
+func appendPutOff(heads, order []*Item) []*Item {
+	for _, it := range order {
+		if it.putOff && !it.behindPutOff() {
+			heads = append(heads, it)
+		}
+	}
+	return heads
 }
 
 func (p *pass) runAtOnce(heads []*Item, n int) {
@@ -113,7 +123,7 @@ func (p *pass) admits(h protocol.History) bool { return p.stage.admits(h) && !p.
 // process settles one record, or puts it off.
 func (p *pass) process(it *Item) {
 	switch {
-	case it.turn > 0 && it.prev.putOff:
+	case it.behindPutOff():
 		it.putOff = true
 	case it.key == nil:
 		p.settle(it, it.result)
@@ -135,21 +145,8 @@ func (p *pass) resolve(it *Item) (verdict.Result, bool) {
 	k := it.key
 	k.busy <- struct{}{}
 	defer func() { <-k.busy }()
-	asked := p.window.await(k, p.mayClaim())
-	if h, pending := k.claim.Pending(); pending {
-		switch {
-		case p.stage == killer && p.spares(h):
-			return verdict.NotStarted(errKiller), true
-		case !asked:
-			return p.cannotStart(it), true
-		}
-		return verdict.Result{}, false
-	}
-	if r, ours := p.call.Verdict(k.claim, it.who); !ours {
-		return r, true
-	}
-	if !p.mayStart() {
-		return p.cannotStart(it), true
+	if r, decided, ours := p.decide(it, p.window.await(k, p.mayClaim())); !ours {
+		return r, decided
 	}
 	return p.call.Execute(k.claim, func(ctx context.Context, _ *protocol.Attempt) (store.Answer, error) {
 		began := time.Now()
@@ -157,4 +154,22 @@ func (p *pass) resolve(it *Item) (verdict.Result, bool) {
 		p.pace.note(time.Since(began), err != nil)
 		return store.Answer{}, err
 	}), true
+}
+
+// decide returns a record's result, or says that it is ours to run now. If neither, it
+// must be put off. asked says that its key was asked for in this pass.
+func (p *pass) decide(it *Item, asked bool) (r verdict.Result, decided, ours bool) {
+	if h, pending := it.key.claim.Pending(); pending {
+		switch {
+		case p.stage == killer && p.spares(h):
+			return verdict.NotStarted(errKiller), true, false
+		case !asked:
+			return p.cannotStart(it), true, false
+		}
+		return r, false, false
+	}
+	if r, ours = p.call.Verdict(it.key.claim, it.who); ours && !p.mayStart() {
+		return p.cannotStart(it), true, false
+	}
+	return r, !ours, ours
 }

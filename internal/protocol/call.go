@@ -73,7 +73,7 @@ func (c *Call) End() {
 	patience := time.Duration(0) // one try: the caller is already late with an error
 	c.locked(func() {
 		for _, cl := range c.written {
-			if cl.owed {
+			if cl.owed && !cl.exposed {
 				writes, confirmed = append(writes, cl.ending(nil)), append(confirmed, cl.leased())
 				if cl.leased() && c.io.Outage() == nil {
 					patience = storeio.OutcomePatience / 2

@@ -36,14 +36,18 @@ type Claim struct {
 	stalls    int           // how often it was left after a passing error
 	due       time.Time     // when it may then be asked for again
 
-	record    store.Record // as last sent, with any steps and doubt since
-	fence     store.Fence  // admits all our writes so far, but no ending
-	confirmed int64        // the newest write that the store confirmed
-	heldUntil time.Time    // when that write's lease ends
-	owed      bool         // the key is or may be ours, and no ending has been sent
-	listed    bool         // in the call's written
-	replaced  bool         // another owner has taken over
-	attempt   *Attempt     // once it runs
+	record     store.Record // as last sent, with any steps and doubt since
+	fence      store.Fence  // admits all our writes so far, but no ending
+	confirmed  int64        // the newest write that the store confirmed
+	heldUntil  time.Time    // when that write's lease ends
+	lapsesAt   time.Time    // the same moment, by the system's monotonic clock
+	placed     int64        // the first write that names its present receipt
+	exposed    bool         // a commit names it, and no write of that receipt has been confirmed since
+	ranInDoubt bool         // as an entry of a bulk call
+	owed       bool         // the key is or may be ours, and no ending has been sent
+	listed     bool         // in the call's written
+	replaced   bool         // another owner has taken over
+	attempt    *Attempt     // once it runs
 }
 
 // NewClaim returns a claim on an event's key that has yet to be acquired.
@@ -59,6 +63,12 @@ func (cl *Claim) Result() (r verdict.Result) {
 }
 
 func (cl *Claim) refuse(r verdict.Result) { cl.state, cl.result = refused, r }
+
+// close ends a claim that needs no ending sent, or has had it.
+func (cl *Claim) close(r verdict.Result) {
+	r.InDoubt = cl.ranInDoubt
+	cl.state, cl.owed, cl.result = closed, false, r
+}
 
 // owe makes the call renew the claim, and release it unless it has another ending.
 func (cl *Claim) owe() {
@@ -76,11 +86,12 @@ func (cl *Claim) taking(now time.Time) store.Write {
 	if owner == "" {
 		owner = rand.Text()
 	}
-	cl.record = store.Record{ID: cl.id, Owner: owner, Version: cl.record.Version, RequestID: cl.call.requestID}
+	cl.record = store.Record{ID: cl.id, Owner: owner, Version: cl.record.Version, RequestID: cl.call.requestID,
+		Receipt: cl.record.Receipt, Place: cl.record.Place}
 	cl.who.imprint(&cl.record)
 	if r, seen := &cl.record, cl.seen; seen != nil && now.Before(seen.ExpiresAt) {
 		// What the earlier attempts left passes to us.
-		r.Steps, r.Undos, r.Answer = seen.Steps, seen.Undos, seen.Answer
+		r.Steps, r.Undos, r.Answer, r.Committed = seen.Steps, seen.Undos, seen.Answer, seen.Committed
 		r.InDoubt, r.Reopened, r.Lapses, r.Errors = seen.InDoubt, seen.Reopened, seen.Lapses, seen.Errors
 		if seen.Lapsed(now) {
 			r.Lapses++
@@ -108,6 +119,7 @@ func (cl *Claim) ending(answer *store.Answer) store.Write {
 	cl.state, cl.owed = closed, false
 	cl.record.Version++
 	r := cl.record
+	r.Receipt, r.Place = "", 0
 	cl.call.stamp(&r, store.Released, cl.call.guard.now(), 0)
 	if answer != nil {
 		complete(&r, *answer)

@@ -27,6 +27,12 @@ func (cl *Claim) Pending() (h History, pending bool) {
 	return cl.history(cl.call.guard.now()), true
 }
 
+// WasTried reports whether an earlier attempt at a held claim has failed or lapsed.
+func (cl *Claim) WasTried() (tried bool) {
+	cl.call.locked(func() { tried = cl.record.Errors+cl.record.Lapses > 0 || cl.record.InDoubt })
+	return tried
+}
+
 func (cl *Claim) history(now time.Time) History {
 	h := History{Stalls: cl.stalls}
 	if r := cl.seen; r != nil && now.Before(r.ExpiresAt) && r.State != store.Completed {

@@ -108,9 +108,7 @@ func (cl *Claim) confirm(w *store.Write, reply store.Reply) {
 	switch mine := ours(w, reply) > 0; {
 	case mine && stored.Version > cl.confirmed:
 		cl.confirmed, cl.heldUntil = stored.Version, stored.LeaseUntil
-		if cl.state == running {
-			cl.attempt.lapse.Reset(cl.heldUntil.Sub(cl.call.guard.config.Now()))
-		}
+		cl.lapsesAt = time.Now().Add(cl.heldUntil.Sub(cl.call.guard.config.Now()))
 	case !mine && reply.Err == nil:
 		if cl.replaced = true; cl.state == running {
 			cl.attempt.interrupt()

@@ -94,6 +94,51 @@ func (c *Call) forget(id string, seen *store.Record) error {
 	return nil
 }
 
+// Retry reopens a stored failure, or lifts a hold. If seen is not nil, the record must
+// still be as that has it.
+func (g *Guard) Retry(ctx context.Context, id string, seen *store.Record) error {
+	c := g.Begin(ctx)
+	defer c.End()
+	r, err := c.lookup(id)
+	if err != nil {
+		return err
+	}
+	if seen != nil && seen.Fence() != r.Fence() {
+		return verdict.InProgress(id).Err
+	}
+	if err := WhyNoRetry(&r); err != nil {
+		return err
+	}
+	reopened := r
+	reopened.InDoubt, reopened.Reopened, reopened.Lapses, reopened.Errors = r.Doubtful(g.now()), true, 0, 0
+	if r.State == store.Completed { // any other's answer waits for its undos, and stays fixed
+		reopened.Answer = store.Answer{}
+	}
+	return c.replace(&r, reopened)
+}
+
+// WhyNoRetry returns the error with which Retry refuses a record, unless it is only held.
+func WhyNoRetry(r *store.Record) error {
+	var why string
+	switch {
+	case r.State == store.Receipt || r.State == store.Marker:
+		why = "it is no key's record"
+	case r.State != store.Completed:
+		return nil
+	case !r.Answer.Failed:
+		why = "it succeeded"
+	case len(r.Undos) > 0:
+		why = "its steps were undone, and a retry would take them for done"
+	case r.Committed:
+		why = "staged writes committed with its failure"
+	case r.Format1:
+		why = "its failure was stored in format 1, which kept no steps"
+	default:
+		return nil
+	}
+	return fmt.Errorf("%w (record %s): %s", verdict.ErrCannotRetry, r.ID, why)
+}
+
 // replace puts a released record in place of one that no live owner holds, if that is
 // still as it was seen.
 func (c *Call) replace(seen *store.Record, with store.Record) error {

@@ -1,8 +1,10 @@
 package protocol
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -14,6 +16,7 @@ import (
 type staging struct {
 	store store.Store
 	owner string
+	bulk  bool
 	// How many steps are running. That forbids staging in every context of the
 	// attempt, since a step's func could stage with its handler's.
 	steps atomic.Int32
@@ -54,7 +57,19 @@ func (s *staging) add(add func(store.Committer, store.Effects) (store.Effects, e
 	case s.sealed:
 		return nil, errors.New("cannot stage after the handler has returned")
 	}
-	return add(committer, s.effects)
+	effects, err := add(committer, s.effects)
+	if always, known := effects.(interface{ CommitsWithFailure() bool }); s.bulk && known && always.CommitsWithFailure() {
+		return nil, fmt.Errorf("cannot stage a write that commits with a failure: %w", errInBulk)
+	}
+	return effects, err
+}
+
+// refuse keeps the attempt from completing, as a write that cannot be staged does.
+func (s *staging) refuse(err error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.refused = cmp.Or(s.refused, err)
+	return err
 }
 
 // innermost returns the last of a chain of stores that can all commit.

@@ -20,6 +20,9 @@ const maxSteps = 1000
 // has: then it returns what was saved. Its error is the step's own failure, or else
 // says why the step has no answer.
 func (a *Attempt) RunStep(ctx context.Context, name string, fn func(context.Context) (store.Answer, error)) (saved *store.Answer, err error) {
+	if a.IsBulk() {
+		return nil, a.staging.refuse(fmt.Errorf("lambdaidem: cannot run step %q: %w", name, errInBulk))
+	}
 	answered := false
 	defer func() {
 		if !answered && err != nil {
@@ -34,6 +37,10 @@ func (a *Attempt) RunStep(ctx context.Context, name string, fn func(context.Cont
 			return nil, verdict.StoreFailed(a.claim.id, err).Err
 		}
 		return &opened, nil
+	}
+	if a.undoing {
+		answered = true
+		return nil, a.fixedFailure()
 	}
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
@@ -71,24 +78,6 @@ func (a *Attempt) inStep(ctx context.Context, name string, fn func(context.Conte
 	return fn(context.WithValue(ctx, scopeKey{}, Scope{a, name}))
 }
 
-// unlessUnfinished keeps a Failure from being stored when it is joined with the
-// error of a step that has yet to succeed, such as its own compensation.
-func (a *Attempt) unlessUnfinished(err error) error {
-	f := verdict.FailureIn(err)
-	if f == nil {
-		return err
-	}
-	var unfinished []error
-	a.call.locked(func() { unfinished = a.unfinished })
-	for _, step := range unfinished {
-		if errors.Is(err, step) {
-			// Only the step's error is wrapped: no caller may take this for the answer.
-			return fmt.Errorf("lambdaidem: a step is unfinished after the failure %q: %w", f.Error(), step)
-		}
-	}
-	return err
-}
-
 // beginStep reserves the name, and returns the step's answer if it has one.
 func (a *Attempt) beginStep(name string) (*store.Answer, error) {
 	cl := a.claim
@@ -99,7 +88,7 @@ func (a *Attempt) beginStep(name string) (*store.Answer, error) {
 		return nil, fmt.Errorf("lambdaidem: a step needs a name of 1 to %d bytes", MaxName)
 	case a.steps[name]:
 		return nil, fmt.Errorf("lambdaidem: step %q is used twice in one attempt; give each step its own name", name)
-	case cl.state != running:
+	case a.returned:
 		return nil, fmt.Errorf("lambdaidem: step %q began after its handler returned", name)
 	case cl.replaced:
 		return nil, verdict.LeaseLost(cl.id, nil).Err
@@ -128,7 +117,7 @@ func (a *Attempt) saveStep(name string, given store.Answer) error {
 		taken = len(given.Data)
 	}
 	a.sealing += taken
-	c.unlocked(func() { given = a.seal(name, given, max(room, 0)) })
+	c.unlocked(func() { given = c.seal(cl.id, name, given, max(room, 0)) })
 	a.sealing -= taken
 	cl.record.Steps = append(slices.Clip(cl.record.Steps), store.Step{Name: name, Answer: given})
 	return c.renew(c.detached, c.io.Patience(storeio.OutcomePatience), c.io.PutShared, cl)

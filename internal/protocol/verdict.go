@@ -12,13 +12,20 @@ import (
 // result, or that the key is ours and this copy may run. It waits for another
 // owner if the guard is set to. The copies of one key must take turns.
 func (c *Call) Verdict(cl *Claim, who *Identity) (r verdict.Result, ours bool) {
-	c.locked(func() { r, ours = c.verdict(cl, who) })
-	if r.Outcome == verdict.OutcomeReplayed {
+	var own bool
+	c.locked(func() { r, ours = c.verdict(cl, who); own = who == cl.who })
+	if r.Outcome == verdict.OutcomeReplayed && r.Err == nil {
 		r = c.replay(cl.id, r.Answer)
-	} else if r.Answered() { // an earlier copy ran
+	} else if r.Answered() && !own { // an earlier copy ran
 		r.Outcome, r.InDoubt = verdict.OutcomeReplayed, false
 	}
 	return r, ours
+}
+
+// Matches reports whether a copy is a duplicate of the one that a held claim is for.
+func (c *Call) Matches(cl *Claim, who *Identity) (same bool) {
+	c.locked(func() { same = who.differs(&cl.record) == nil })
+	return same
 }
 
 func (c *Call) verdict(cl *Claim, who *Identity) (verdict.Result, bool) {

@@ -15,6 +15,8 @@ var (
 
 	ErrStepResultOmitted = errors.New("lambdaidem: the work is unfinished, as a part of it that is done has no result to go on with")
 
+	ErrCannotRetry = errors.New("lambdaidem: cannot safely run again")
+
 	// ErrOtherCaller is the cause of a mismatch whose key may be another caller's.
 	ErrOtherCaller = errors.New("it may be another caller's")
 )
