@@ -169,6 +169,8 @@ func hopeless(r verdict.Result) bool {
 		return !protocol.LeavesDoubt(r.Err) // the user's own func may have timed out
 	case verdict.OutcomeMismatch, verdict.OutcomeInDoubt:
 		return true
+	case verdict.OutcomeReleased:
+		return verdict.IsUnreadable(r.Err)
 	case verdict.OutcomeNotStarted:
 		return errors.Is(r.Err, errKiller)
 	}
