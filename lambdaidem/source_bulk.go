@@ -19,7 +19,7 @@ func KinesisBulk(g *Guard, h func(context.Context, []*Entry[events.KinesisEventR
 
 // DynamoDBStreamsBulk is [DynamoDBStreams] for a handler of many changes at once; see [Bulk].
 func DynamoDBStreamsBulk(g *Guard, h func(context.Context, []*Entry[events.DynamoDBEventRecord]) error, o *DynamoDBStreamsOptions) func(context.Context, events.DynamoDBEvent) (events.DynamoDBEventResponse, error) {
-	return dynamoDBStreamsHandler(newBulkAdapter("DynamoDBStreamsBulk", g, h, o))
+	return dynamoDBStreamsHandler(g, newBulkAdapter("DynamoDBStreamsBulk", g, h, o))
 }
 
 // KafkaBulk is [Kafka] for a handler of many records at once; see [Bulk].

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/aws/aws-lambda-go/events"
 
@@ -22,16 +23,21 @@ type DynamoDBStreamsOptions = BatchOptions[events.DynamoDBEventRecord]
 //
 // Changes to one item run in order, and a failure holds back that item's later
 // changes only. Lambda sends everything from the first failure again, and what
-// had finished does not run again.
+// had finished does not run again. If the guard keeps its records in the same table,
+// their changes are acknowledged and run nothing, provided that they carry an image.
 func DynamoDBStreams(g *Guard, h func(context.Context, events.DynamoDBEventRecord) error, o *DynamoDBStreamsOptions) func(context.Context, events.DynamoDBEvent) (events.DynamoDBEventResponse, error) {
-	return dynamoDBStreamsHandler(newAdapter("DynamoDBStreams", g, h, o))
+	return dynamoDBStreamsHandler(g, newAdapter("DynamoDBStreams", g, h, o))
 }
 
-func dynamoDBStreamsHandler(s adapter[events.DynamoDBEventRecord]) func(context.Context, events.DynamoDBEvent) (events.DynamoDBEventResponse, error) {
+func dynamoDBStreamsHandler(g *Guard, s adapter[events.DynamoDBEventRecord]) func(context.Context, events.DynamoDBEvent) (events.DynamoDBEventResponse, error) {
+	own := writtenBy(g)
 	return func(ctx context.Context, event events.DynamoDBEvent) (events.DynamoDBEventResponse, error) {
 		var response events.DynamoDBEventResponse
 		if err := checkRecords(ctx, "DynamoDB Streams", "Records", event.Records, fromDynamoDB); err != nil || event.Records == nil {
 			return response, err
+		}
+		if slices.ContainsFunc(event.Records, own) {
+			event.Records = slices.DeleteFunc(slices.Clone(event.Records), own)
 		}
 		failed, err := s.run(ctx, len(event.Records), func(i int) Message[events.DynamoDBEventRecord] {
 			return itemChange(&event.Records[i])
@@ -40,6 +46,29 @@ func dynamoDBStreamsHandler(s adapter[events.DynamoDBEventRecord]) func(context.
 			return event.Records[i].Change.SequenceNumber
 		})
 		return response, err
+	}
+}
+
+// writtenBy matches the changes to a guard's own items, which dynamostore may keep
+// in the stream's table. To guard one would write another, without end.
+func writtenBy(g *Guard) func(events.DynamoDBEventRecord) bool {
+	id, _ := g.engine().IDOf(context.Background(), "any key")
+	prefix := id[:strings.LastIndex(id, "#")+1]
+	stored := func(image map[string]events.DynamoDBAttributeValue) bool {
+		_, record := image["idem_record"]
+		_, part := image["idem_part"]
+		return record || part
+	}
+	return func(r events.DynamoDBEventRecord) bool {
+		if !stored(r.Change.NewImage) && !stored(r.Change.OldImage) {
+			return false
+		}
+		for _, key := range r.Change.Keys {
+			if key.DataType() == events.DataTypeString && strings.HasPrefix(key.String(), prefix) {
+				return true
+			}
+		}
+		return false
 	}
 }
 

@@ -121,6 +121,9 @@ func TestAnEnvelopeNeverReachesTheHandlerAsAnEmptyOrder(t *testing.T) {
 
 		`{"specversion":"1.0","id":"1","type":"placed","data":{"sku":"mug"}}`:       `"data"`,
 		`{"requestContext":{"condition":"Success"},"requestPayload":{"sku":"mug"}}`: `"requestPayload"`,
+		`{"schema":{"type":"struct","fields":[]},"payload":{"sku":"mug"}}`:          `"payload"`,
+		`{"messageType":["urn:message:Shop:Order"],"message":{"sku":"mug"}}`:        `"message"`,
+		`{"detail-type":"OrderPlaced","detail":{"sku":"mug"}}`:                      `"detail"`,
 	} {
 		for _, err := range []error{decodedAs[order](t, body), decodedAs[*order](t, body)} {
 			if err == nil || !strings.Contains(err.Error(), want) {
@@ -151,6 +154,18 @@ func TestATypeThatIsMeantForAnEnvelopeGetsIt(t *testing.T) {
 		decodedAs[events.S3Event](t, sourceS3TestEvent),
 		decodedAs[typedOrder](t, `{"order":"a1","cause":`+bus+`}`),
 	))
+}
+
+func TestDeadLetterGetsABodyThatDoesNotFit(t *testing.T) {
+	var taken []string
+	response, err := lambdaidem.SQS(sourceGuard(nil), lambdaidem.JSONBody(func(context.Context, typedOrder) error { return errSourceDown }),
+		&lambdaidem.SQSOptions{ReportBatchItemFailures: true, DeadLetter: func(_ context.Context, m events.SQSMessage, _ error) error {
+			taken = append(taken, m.Body)
+			return nil
+		}})(t.Context(), idemtest.SQSEvent("not JSON", `{"order":"a1"}`))
+	if len(taken) != 1 || taken[0] != "not JSON" || len(response.BatchItemFailures) != 1 || err != nil {
+		t.Errorf("took %q, listed %v and returned %v; want the bad body taken and the failed one listed", taken, response.BatchItemFailures, err)
+	}
 }
 
 func TestAnInnerAdapterDoesNotUseTheOuterOnesPayload(t *testing.T) {

@@ -5,14 +5,21 @@ package lambdaidem_test
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/aws/aws-lambda-go/events"
+	"github.com/aws/aws-sdk-go-v2/feature/dynamodb/attributevalue"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
+	"github.com/lambdaidem/toolkit/dynamostore"
+	"github.com/lambdaidem/toolkit/internal/rig"
 	verdict "github.com/lambdaidem/toolkit/internal/verdict"
 	"github.com/lambdaidem/toolkit/lambdaidem"
 	"github.com/lambdaidem/toolkit/lambdaidem/idemtest"
@@ -138,6 +145,43 @@ func TestOneS3NotificationRunsOnceByAnyRoute(t *testing.T) {
 		r.deliver([]sourceRecord{{n: 1, order: "a1", again: i}})
 	}
 	r.wantRan("a1")
+}
+
+func TestAGuardDoesNotFeedOnItsOwnRecordsInAStream(t *testing.T) {
+	table, db := rig.Table(t), rig.DynamoDB(t)
+	guardNamed := func(name string) *lambdaidem.Guard {
+		g, err := lambdaidem.New(dynamostore.New(db, table, nil), lambdaidem.Config{Name: name})
+		rig.Must(t, err)
+		return g
+	}
+	g, large := guardNamed("orders"), make([]byte, 400<<10) // it is spread over several items
+	_, _ = rand.Read(large)
+	_, err1 := lambdaidem.Do(t.Context(), g, "k", nil, returning(large))
+	_, err2 := lambdaidem.Do(t.Context(), guardNamed("refunds"), "k", nil, returning(0))
+	page, err3 := db.Scan(t.Context(), &dynamodb.ScanInput{TableName: &table, ConsistentRead: new(true)})
+	rig.Must(t, errors.Join(err1, err2, err3))
+
+	// The user's own item has a key like the guard's.
+	items := append(page.Items, map[string]types.AttributeValue{"id": &types.AttributeValueMemberS{Value: "orders#" + strings.Repeat("a", 64)}})
+	var event events.DynamoDBEvent
+	for i, item := range items {
+		var image map[string]events.DynamoDBAttributeValue
+		doc, err := attributevalue.MarshalMapJSON(item)
+		rig.Must(t, errors.Join(err, json.Unmarshal(doc, &image)))
+		event.Records = append(event.Records, events.DynamoDBEventRecord{
+			EventSourceArn: "arn", EventID: strconv.Itoa(i),
+			Change: events.DynamoDBStreamRecord{Keys: map[string]events.DynamoDBAttributeValue{"id": image["id"]}, NewImage: image},
+		})
+	}
+	var ran []string
+	_, err := lambdaidem.DynamoDBStreams(g, func(_ context.Context, r events.DynamoDBEventRecord) error {
+		name, _, _ := strings.Cut(r.Change.Keys["id"].String(), "#")
+		ran = append(ran, name)
+		return nil
+	}, nil)(t.Context(), event)
+	if len(items) < 5 || err != nil || !slices.Equal(ran, []string{"refunds", "orders"}) {
+		t.Errorf("of %d changes, ran %q and returned %v; want only the other guard's record and the user's item", len(items), ran, err)
+	}
 }
 
 func TestWrapWithKeyOnlyReplaysWhateverTheEventHolds(t *testing.T) {

@@ -25,12 +25,14 @@ type Kind struct {
 }
 
 var kinds = []Kind{
-	{"an EventBridge event", "EventBridgeViaSQS", `"detail-type"`, []string{"detail-type", "source", "detail"}, []string{"detail"}},
+	{"an EventBridge event", "EventBridgeViaSQS", `"detail-type"`, []string{"detail-type", "detail"}, []string{"detail"}},
 	{"an SNS notification", "SNSViaSQS", `"TopicArn"`, []string{"TopicArn", "Type", "Message"}, []string{"Message"}},
 	{"an S3 notification", "S3ViaSQS", `"aws:s3"`, []string{"Records.0.eventSource", "Records.0.s3"}, []string{"Records"}},
 	{"S3's test event", "S3ViaSQS", `"s3:TestEvent"`, []string{"Service", "Event"}, []string{"Records", "Event"}},
 	{"a Lambda destination's record", "", `"requestPayload"`, []string{"requestContext.condition", "requestPayload"}, []string{"requestPayload", "responsePayload", "requestContext"}},
 	{"a CloudEvent", "", `"specversion"`, []string{"specversion", "type", "data"}, []string{"data"}},
+	{"a Kafka Connect record with its schema", "", `"schema"`, []string{"schema.fields", "payload"}, []string{"payload"}},
+	{"a MassTransit envelope", "", `"urn:message:`, []string{"messageType.0", "message"}, []string{"message"}},
 }
 
 // Of returns the kind of envelope that doc is, or nil.

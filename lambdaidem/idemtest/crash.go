@@ -2,16 +2,17 @@ package idemtest
 
 import (
 	"context"
+	"strings"
 
 	"github.com/lambdaidem/toolkit/lambdaidem/store"
 )
 
 // Crash runs invoke as a process that is killed at the worst moment: its work is
 // done, and it is about to record that for the nth time, counting from 1. Saving
-// a step, completing a key and releasing one each count. From then until invoke
-// returns, nothing that it writes is stored and no [Store.Effect] counts. Its
-// context ends, and its leases lapse, so the next delivery takes over at once and
-// is in doubt.
+// a step, completing a key or a bulk call, and releasing a key each count. From
+// then until invoke returns, nothing that it writes is stored and no [Store.Effect]
+// counts. Its context ends, and its leases lapse, so the next delivery takes over
+// at once and is in doubt.
 //
 // invoke must pass on the context that it is given, and its results mean
 // nothing. Crash reports false if invoke ended before that moment came.
@@ -93,8 +94,9 @@ func (inv *invocation) wrote(r *store.Record) {
 }
 
 func (inv *invocation) count(r *store.Record) {
-	// A claim or a renewal records no work.
-	if last, claimed := inv.written[r.ID]; claimed && (r.State != store.Running || len(r.Steps) > len(last.Steps)) {
+	// A claim or a renewal records no work. A bulk call's own receipt does.
+	last, claimed := inv.written[r.ID]
+	if claimed && (r.State != store.Running || len(r.Steps) > len(last.Steps)) || r.State == store.Receipt && strings.HasSuffix(r.ID, "#"+r.Owner) {
 		if inv.left--; inv.left == 0 {
 			inv.interrupt()
 		}

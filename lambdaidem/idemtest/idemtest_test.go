@@ -98,7 +98,17 @@ func TestDeliverTellsSafeHandlersFromUnsafeOnes(t *testing.T) {
 		"no effect":                   {guarded(func(context.Context, *idemtest.Store) error { return nil }), 0, 0, 0, 0, false},
 		"a batch":                     {batch(same, 1), 3, 3, 3, 3, true},
 		"a concurrent batch":          {batch(same, 3), 3, 3, 3, 3, true},
-		"a key that changes":          {batch(func() events.SQSEvent { return idemtest.SQSEvent("a") }, 1), 1, 2, 3, 2, false},
+		"a bulk handler": {func(ctx context.Context, s *idemtest.Store) error {
+			_, err := lambdaidem.SQSBulk(guard(s), func(ctx context.Context, _ []*lambdaidem.Entry[events.SQSMessage]) error { return stage(ctx) },
+				&lambdaidem.SQSOptions{ReportBatchItemFailures: true})(ctx, three)
+			return err
+		}, 1, 1, 1, 1, true},
+		"a bulk handler's bare effect": {func(ctx context.Context, s *idemtest.Store) error {
+			_, err := lambdaidem.SQSBulk(guard(s), func(context.Context, []*lambdaidem.Entry[events.SQSMessage]) error { s.Effect(""); return nil },
+				&lambdaidem.SQSOptions{ReportBatchItemFailures: true})(ctx, three)
+			return err
+		}, 1, 1, 1, 2, false},
+		"a key that changes": {batch(func() events.SQSEvent { return idemtest.SQSEvent("a") }, 1), 1, 2, 3, 2, false},
 	} {
 		got, err := idemtest.Deliver(c.invoke)
 		want := idemtest.Tally{Once: c.once, Twice: c.twice, AtOnce: c.atOnce, AfterCrash: c.afterCrash}
