@@ -92,7 +92,7 @@ func (p *bulkPass) run(items []*Item) {
 			}
 			seen[it.key], claims = true, append(claims, it.key.claim)
 		}
-		bundle, mayClaim := p.call.NewBundle(), p.mayClaim()
+		bundle, mayClaim := p.call.NewBundle(p.Memory.tooMuch), p.mayClaim()
 		if mayClaim {
 			bundle.Add(claims)
 			p.acquire(claims)
@@ -123,17 +123,14 @@ func (p *bulkPass) callOn(bundle *protocol.Bundle, items []*Item, asked bool) {
 		return
 	}
 	switch again := p.execute(bundle, entries); {
-	case again == nil:
+	case again == protocol.NoRerun:
 		for _, it := range waiting {
 			r, _ := p.call.Verdict(it.key.claim, it.who)
 			p.settleInOrder(it, r)
 		}
 		return
-	case again.Split && len(entries) > 1:
+	case again == protocol.Split && len(entries) > 1:
 		half := slices.Index(waiting, entries[len(entries)/2])
-		if again.TooMuch {
-			p.Memory.tooMuch((len(entries) + 1) / 2)
-		}
 		p.callOn(bundle, waiting[:half], true)
 		waiting = waiting[half:]
 	}
@@ -183,7 +180,7 @@ func (p *bulkPass) settleInOrder(it *Item, r verdict.Result) {
 	p.settle(it, r)
 }
 
-func (p *bulkPass) execute(bundle *protocol.Bundle, items []*Item) *protocol.Rerun {
+func (p *bulkPass) execute(bundle *protocol.Bundle, items []*Item) protocol.Rerun {
 	claims, redelivered := make([]*protocol.Claim, len(items)), false
 	for i, it := range items {
 		claims[i], redelivered = it.key.claim, redelivered || it.Redelivered || it.key.claim.WasTried()

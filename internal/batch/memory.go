@@ -28,11 +28,11 @@ func (m *Memory) took(each time.Duration, cutOff bool) {
 	}
 }
 
-// tooMuch takes in that a call must be split into ones of n entries.
+// tooMuch takes in that a call of n entries did not fit a transaction.
 func (m *Memory) tooMuch(n int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.fit, m.fitUntil = n, time.Now().Add(fitLasts)
+	m.fit, m.fitUntil = (n+1)/2, time.Now().Add(fitLasts)
 }
 
 // size returns how many entries, up to most, fit a transaction and half of the time left.

@@ -26,6 +26,7 @@ type Bundle struct {
 	call      *Call
 	owner, id string
 	claims    []*Claim // by place
+	tooMuch func(entries int)
 
 	version int64         // of the last write that was sent
 	receipt *store.Record // as last confirmed
@@ -36,10 +37,11 @@ type Bundle struct {
 // may give one for each claim.
 type BulkHandler func(context.Context) (each []error, err error)
 
-// NewBundle returns an empty bundle, which must be closed.
-func (c *Call) NewBundle() *Bundle {
+// NewBundle returns an empty bundle, which must be closed. It calls tooMuch for each
+// call that was more than one transaction holds.
+func (c *Call) NewBundle(tooMuch func(entries int)) *Bundle {
 	owner := rand.Text()
-	return &Bundle{call: c, owner: owner, id: receiptID(c.guard.config.Name, owner)}
+	return &Bundle{call: c, tooMuch: tooMuch, owner: owner, id: receiptID(c.guard.config.Name, owner)}
 }
 
 // Add gives a place to each claim that is held or yet to be acquired.
@@ -60,18 +62,22 @@ func (b *Bundle) add(claims []*Claim) {
 	}
 }
 
-// Rerun says that a call has left some claims held, to be run again.
-type Rerun struct {
-	Split   bool // the cause is among them, and is not known
-	TooMuch bool // it was more than one transaction holds
-}
+// Rerun says whether a call has left claims held, to be run again.
+type Rerun uint8
+
+// The kinds of rerun.
+const (
+	NoRerun Rerun = iota
+	Again         // those that could not run have ended
+	Split         // the cause is among them, and is not known
+)
 
 // Execute runs the handler on held claims of the bundle. It ends them all, unless it
-// returns a Rerun. With split, an error of the handler's is cause for one.
-func (b *Bundle) Execute(claims []*Claim, split bool, h BulkHandler) *Rerun {
+// returns a rerun. With split, any error of the handler's is cause for one.
+func (b *Bundle) Execute(claims []*Claim, split bool, h BulkHandler) Rerun {
 	a := b.start(claims)
 	if a == nil {
-		return &Rerun{}
+		return Again
 	}
 	defer a.stop()
 	each, err := h(a.ctx)
@@ -93,14 +99,14 @@ func (b *Bundle) Execute(claims []*Claim, split bool, h BulkHandler) *Rerun {
 	if (err != nil || len(failed) > 0) && effects != nil {
 		effects.Close(b.call.detached) // a total may include those that failed
 	}
-	var again *Rerun
+	again := NoRerun
 	switch {
 	case len(rest) == 0:
 	case err != nil:
 		split = split || verdict.FailureIn(err) != nil || errors.Is(err, store.ErrTooMuch)
 		again = b.fail(rest, err, cutOff, split && len(claims) > 1)
 	case len(failed) > 0 && effects != nil:
-		again = b.rerun(rest, errors.New("lambdaidem: another record of its call failed, so nothing that was staged could commit"), Rerun{})
+		again = b.rerun(rest, errors.New("lambdaidem: another record of its call failed, so nothing that was staged could commit"), Again)
 	default:
 		again = b.commit(rest, effects)
 	}
@@ -136,20 +142,23 @@ func (cl *Claim) BeginEntry() (inDoubt bool) {
 }
 
 // fail deals with an error that is the whole call's.
-func (b *Bundle) fail(claims []*Claim, err error, inDoubt, split bool) *Rerun {
+func (b *Bundle) fail(claims []*Claim, err error, inDoubt, split bool) Rerun {
+	if errors.Is(err, store.ErrTooMuch) {
+		b.tooMuch(len(claims))
+	}
 	if split {
-		return b.rerun(claims, err, Rerun{Split: true, TooMuch: errors.Is(err, store.ErrTooMuch)})
+		return b.rerun(claims, err, Split)
 	}
 	b.end(claims, func(int) error { return err }, inDoubt)
-	return nil
+	return NoRerun
 }
 
 // rerun puts claims that have run in doubt, and back in wait.
-func (b *Bundle) rerun(claims []*Claim, why error, how Rerun) *Rerun {
+func (b *Bundle) rerun(claims []*Claim, why error, how Rerun) Rerun {
 	if b.call.guard.config.HoldInDoubt {
 		why = errors.New(why.Error()) // a Failure in it is not known to be any one record's
 		b.end(claims, func(int) error { return why }, true)
-		return nil
+		return NoRerun
 	}
 	b.call.mu.Lock()
 	defer b.call.mu.Unlock()
@@ -159,15 +168,15 @@ func (b *Bundle) rerun(claims []*Claim, why error, how Rerun) *Rerun {
 			cl.doubt()
 		}
 	}
-	return &how
+	return how
 }
 
 // commit completes the claims, together with any effects.
-func (b *Bundle) commit(claims []*Claim, effects store.Effects) *Rerun {
+func (b *Bundle) commit(claims []*Claim, effects store.Effects) Rerun {
 	c := b.call
 	fault := b.write(claims, effects)
 	if claims = b.open(claims); len(claims) == 0 {
-		return nil
+		return NoRerun
 	}
 	if effects != nil {
 		effects.Close(c.detached)
@@ -189,12 +198,12 @@ func (b *Bundle) commit(claims []*Claim, effects store.Effects) *Rerun {
 		})
 	case isRejected:
 		return b.fail(claims, rejected.Err, !rejected.Chosen, len(claims) > 1)
-	case store.IsPermanent(fault) && len(claims) > 1:
+	case len(claims) > 1 && (errors.Is(fault, store.ErrTooMuch) || store.IsPermanent(fault) && !c.guard.config.HoldInDoubt):
 		return b.fail(claims, fault, true, true)
 	default:
 		b.giveUp(claims, func(id string) verdict.Result { return verdict.StoreFailed(id, fault) })
 	}
-	return nil
+	return NoRerun
 }
 
 // write writes the receipt with places for some claims, or for none. Whatever the store
@@ -302,7 +311,7 @@ func (b *Bundle) end(claims []*Claim, cause func(int) error, inDoubt bool) {
 			if !hasUndos {
 				return e.write(verdict.Result{Outcome: verdict.OutcomeRan, Answer: given, Err: err}, &stored)
 			}
-			err = fmt.Errorf("lambdaidem: the failure %q has an undo to run, and %w", f.Error(), errInBulk)
+			err = verdict.Uncertain(fmt.Errorf("lambdaidem: the failure %q has an undo to run, and %w", f.Error(), errInBulk))
 		}
 		return e.releasing(e.released(err), inDoubt || LeavesDoubt(err))
 	})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/lambdaidem/toolkit/lambdaidem"
@@ -36,22 +37,29 @@ type run struct {
 	message *message
 	ctx     context.Context
 	told    bool // that it is in doubt
+	undoing bool
+	bulk    int // which of its call's bulk calls it is in, from 1
 
 	ending   ending
 	staged   bool
-	rejected error // a condition of what it staged has failed, and stands for this error
-	chosen   bool  // the handler named that error, as with StageOr
+	effects  *effects // of its bulk call
+	forgiven bool     // its failure was reopened
+	rejected error    // a condition of what it staged has failed, and stands for this error
+	chosen   bool     // the handler named that error, as with StageOr
 }
 
 func (r *run) String() string { return r.name }
 
 // effects is a staged write with a condition.
 type effects struct {
-	run    *run
-	onFail error // nil as with a plain Stage
+	runs, all []*run // those that staged it, and all of their call
+	onFail    error  // nil as with a plain Stage
 }
 
-func (*effects) Close(context.Context) {}
+func (*effects) Close(context.Context)    {}
+func (*effects) CommitsWithFailure() bool { return false }
+
+func (e *effects) has(r *run) bool { return e != nil && slices.Contains(e.runs, r) }
 
 // handle is the user's code: perhaps a saga, then work of its own, perhaps with a staged write.
 func (c *call) handle(ctx context.Context, m *message) (string, error) {
@@ -62,7 +70,9 @@ func (c *call) handle(ctx context.Context, m *message) (string, error) {
 	}
 	if m.key.hasSteps {
 		err := c.step(ctx, d, r, "reserve")
-		if err == nil {
+		if err == nil && m.key.hasUndo {
+			err = c.charge(ctx, d, r)
+		} else if err == nil {
 			if err = c.step(ctx, d, r, "charge"); isFailure(err) {
 				if undone := c.step(ctx, d, r, "undo"); undone != nil {
 					err = undone
@@ -77,7 +87,7 @@ func (c *call) handle(ctx context.Context, m *message) (string, error) {
 		}
 	}
 	if m.key.stages {
-		staged := &effects{r, pick(d, nil, errHandler, failureOf(r))}
+		staged := &effects{[]*run{r}, []*run{r}, pick(d, nil, errHandler, failureOf(r))}
 		if err := store.Stage(ctx, func(store.Committer, store.Effects) (store.Effects, error) { return staged, nil }); err != nil {
 			panic(err)
 		}
@@ -138,7 +148,11 @@ func (c *call) begin(ctx context.Context, m *message, step string) *run {
 	if c.dead() {
 		return nil
 	}
-	r := &run{name: c.name + "/" + m.key.name, step: step, hold: c.holdOn(m.key), message: m, ctx: ctx, told: attempt.InDoubt}
+	return c.beginRun(ctx, m, step, attempt)
+}
+
+func (c *call) beginRun(ctx context.Context, m *message, step string, attempt lambdaidem.Attempt) *run {
+	r := &run{undoing: attempt.Undoing, bulk: c.bulkCalls, name: c.name + "/" + m.key.name, step: step, hold: c.holdOn(m.key), message: m, ctx: ctx, told: attempt.InDoubt}
 	if step != "" {
 		r.name += "/" + step
 	}
@@ -147,7 +161,19 @@ func (c *call) begin(ctx context.Context, m *message, step string) *run {
 	return r
 }
 
+// finish is how a handler, a step or an undo returns, or panics.
 func (c *call) finish(r *run, how ending) (string, error) {
+	answer, err := c.ended(r, how)
+	if how == panicked {
+		if r.step != "" && r.hold.run.ending == "" {
+			_, _ = c.ended(r.hold.run, panicked)
+		}
+		panic(errPanic)
+	}
+	return answer, err
+}
+
+func (c *call) ended(r *run, how ending) (string, error) {
 	c.locked(func() {
 		if c.dead() {
 			return
@@ -169,11 +195,6 @@ func (c *call) finish(r *run, how ending) (string, error) {
 		return "", lambdaidem.InDoubt(errHandler)
 	case timedOut:
 		return "", fmt.Errorf("%w: %w", errHandler, context.DeadlineExceeded)
-	case panicked:
-		if r.step != "" {
-			c.finish(r.hold.run, panicked) //nolint:errcheck // it panics in its turn
-		}
-		panic(errPanic)
 	}
 	return "", errHandler
 }

@@ -51,7 +51,7 @@ type try struct{ key, version int }
 func (n network) Get(ctx context.Context, ids []string) []store.Reply {
 	parts := make([]part, len(ids))
 	for i, id := range ids {
-		parts[i].key = n.keys[id]
+		parts[i].key = n.keyOf(id)
 	}
 	return callOf(ctx).request(ctx, parts)
 }
@@ -59,13 +59,13 @@ func (n network) Get(ctx context.Context, ids []string) []store.Reply {
 func (n network) Put(ctx context.Context, writes []store.Write) []store.Reply {
 	parts := make([]part, len(writes))
 	for i, w := range writes {
-		parts[i] = part{key: n.keys[w.Record.ID], write: &w}
+		parts[i] = part{key: n.keyOf(w.Record.ID), write: &w}
 	}
 	return callOf(ctx).request(ctx, parts)
 }
 
 func (n network) Commit(ctx context.Context, w store.Write, e store.Effects) store.Reply {
-	return callOf(ctx).request(ctx, []part{{n.keys[w.Record.ID], &w, e.(*effects)}})[0]
+	return callOf(ctx).request(ctx, []part{{n.keyOf(w.Record.ID), &w, e.(*effects)}})[0]
 }
 
 func (c *call) request(ctx context.Context, parts []part) (replies []store.Reply) {
@@ -76,7 +76,13 @@ func (c *call) request(ctx context.Context, parts []part) (replies []store.Reply
 	defer func() {
 		c.requests--
 		for i, p := range parts {
-			if p.write != nil && p.write.Record.State != store.Running {
+			switch {
+			case p.write == nil || p.write.Record.State == store.Running:
+			case p.key.isReceipt():
+				for _, k := range p.key.named(&p.write.Record) {
+					c.holdOn(k).unconfirmed = replies[i].Err != nil
+				}
+			default:
 				c.holdOn(p.key).unconfirmed = replies[i].Err != nil
 			}
 		}
@@ -175,7 +181,7 @@ func (c *call) request(ctx context.Context, parts []part) (replies []store.Reply
 	}
 	for i, p := range parts {
 		if f == readLater && p.write != nil && !replies[i].Applied && replies[i].Err == nil {
-			replies[i].Record = p.key.record()
+			replies[i].Record = p.key.stored
 		}
 	}
 	return replies
@@ -210,7 +216,7 @@ func (c *call) trouble(parts []part) {
 
 // apply is the database.
 func (c *call) apply(p part) store.Reply {
-	old := p.key.record()
+	old := p.key.stored
 	if p.write == nil {
 		return store.Reply{Record: old}
 	}
@@ -225,16 +231,29 @@ func (c *call) apply(p part) store.Reply {
 		p.key.conditions++
 		if c.dice(forCondition, p.key.n, p.key.conditions).percent(15) {
 			c.count("staged condition failed")
-			c.log("%v: its staged condition fails", p.effects.run)
-			r := p.effects.run
-			r.rejected, r.chosen = cmp.Or(p.effects.onFail, store.ErrCondition), p.effects.onFail != nil
-			p.key.shaken = p.key.shaken || !r.chosen
-			return store.Reply{Err: &store.RejectedError{Err: r.rejected, Chosen: r.chosen}}
+			c.log("%v: its staged condition fails", p.effects.runs[0])
+			rejection := &store.RejectedError{Err: cmp.Or(p.effects.onFail, store.ErrCondition), Chosen: p.effects.onFail != nil}
+			for _, r := range p.effects.all {
+				r.rejected, r.chosen = rejection.Err, rejection.Chosen && len(p.effects.all) == 1
+				r.message.key.shaken = r.message.key.shaken || !r.chosen
+			}
+			return store.Reply{Err: rejection}
 		}
 	}
 	c.log("%v: %v becomes %v v%d, in doubt: %v, steps: %d, lease to %.3f, with staged effect: %v",
 		c, p.key, r.State, r.Version, r.InDoubt, len(r.Steps), r.LeaseUntil.Sub(c.began).Seconds(), commits)
-	c.checkWrite(p.key, r, commits)
+	switch {
+	case p.key.isReceipt():
+		c.log("%v: %v has %v done", c, p.key, p.key.named(r))
+		c.checkReceipt(p.key, r, p.effects)
+	case c.doneByReceipt(r) != nil:
+		c.count("done claim renewed")
+		c.checkOutlasts(p.key, r)
+		p.key.stored, p.key.versions = r, append(p.key.versions, version{len(c.events), completed(r), c, c.holdOn(p.key).committed})
+	default:
+		p.key.stored = r
+		c.checkWrite(p.key, r, commits)
+	}
 	return store.Reply{Applied: true}
 }
 
@@ -245,7 +264,7 @@ func (w *world) sweep() {
 			w.count("record swept")
 			w.log("TTL removes %v", k)
 			k.versions = append(k.versions, version{at: len(w.events)})
-			k.life = nil
+			k.life, k.stored = nil, nil
 		}
 	}
 }

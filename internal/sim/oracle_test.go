@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -15,22 +16,24 @@ import (
 // The invariants. Each is about one life of a key, which ends only when the key is forgotten or its
 // record expires. docs/evidence.md states them in full.
 const (
-	stagedOnce      = "a staged effect happens exactly once"
-	ackedIsDone     = "nothing is acknowledged unless done"
-	answersAgree    = "all answers agree"
-	ownPayload      = "an answer is for the caller's payload"
-	doubtIsTold     = "a second run is told that it is in doubt"
-	stepsAreKept    = "a saved step is replayed"
-	fifoOrder       = "FIFO order holds"
-	leaseIsKept     = "a healthy owner keeps its lease"
-	oneLiveHandler  = "a handler's context ends with its lease"
-	refusalsAreTrue = "a refusal is true"
-	keptLongEnough  = "a record is kept for its retention"
-	forgetForgets   = "Forget forgets"
-	noKeyStuck      = "no key stays stuck"
-	answersInTime   = "an invocation answers before its deadline"
-	nothingOutlives = "nothing outlives its call"
-	storeContract   = "the guard keeps its side of the store's contract"
+	stagedOnce        = "a staged effect happens exactly once"
+	ackedIsDone       = "nothing is acknowledged unless done"
+	answersAgree      = "all answers agree"
+	ownPayload        = "an answer is for the caller's payload"
+	doubtIsTold       = "a second run is told that it is in doubt"
+	stepsAreKept      = "a saved step is replayed"
+	fifoOrder         = "FIFO order holds"
+	leaseIsKept       = "a healthy owner keeps its lease"
+	oneLiveHandler    = "a handler's context ends with its lease"
+	refusalsAreTrue   = "a refusal is true"
+	keptLongEnough    = "a record is kept for its retention"
+	forgetForgets     = "Forget forgets"
+	chargedOrRefunded = "an order is shipped or refunded, never both or neither"
+	onlyHopeless      = "only a hopeless record is set aside"
+	noKeyStuck        = "no key stays stuck"
+	answersInTime     = "an invocation answers before its deadline"
+	nothingOutlives   = "nothing outlives its call"
+	storeContract     = "the guard keeps its side of the store's contract"
 )
 
 func (w *world) violate(invariant, format string, args ...any) {
@@ -40,11 +43,13 @@ func (w *world) violate(invariant, format string, args ...any) {
 }
 
 type key struct {
-	n                int
-	name             string
-	stages, hasSteps bool
-	fingerprints     [2][32]byte // as stored, of each payload
+	n                         int
+	name                      string
+	stages, hasSteps, hasUndo bool
+	places                    map[int]*key // of a receipt; nil for any other
+	fingerprints              [2][32]byte  // as stored, of each payload
 
+	stored     *store.Record
 	versions   []version // all that the store has held; the last is current
 	life       *life     // nil before the first claim of a life
 	conditions int       // how often its staged condition was tried
@@ -59,6 +64,7 @@ type version struct {
 	at     int           // the length of the history when it was written
 	record *store.Record // nil if swept
 	by     *call
+	run    *run // whose answer it holds
 }
 
 func (k *key) record() *store.Record {
@@ -78,10 +84,12 @@ func (k *key) during(c *call) []version {
 }
 
 type life struct {
-	runs      []*run
-	steps     map[string]store.Answer
-	completed bool
-	effects   int
+	runs               []*run
+	steps              map[string]store.Answer
+	completed          bool
+	effects            int
+	fixed              *run // whose failure was saved, to be undone
+	refunded, reopened bool
 }
 
 // hold is all that one call has done with one key.
@@ -89,7 +97,9 @@ type hold struct {
 	life        *life                   // in which its claim landed; nil if none did
 	at          int                     // when that was
 	steps       map[string]store.Answer // that were saved by then
-	run         *run
+	run         *run                    // the latest
+	runs        []*run
+	committed   *run // the one that a receipt completed
 	completed   bool
 	unconfirmed bool // its last try at an ending failed
 }
@@ -115,6 +125,9 @@ func (c *call) checkRequest(parts []part) {
 		if slices.ContainsFunc(parts[:i], func(o part) bool { return o.key == p.key }) {
 			c.violate(storeContract, "%v put %v twice in one request", c, p.key)
 		}
+		if p.write != nil && p.write.Record.Receipt != "" {
+			c.under(p.write.Record.Receipt).places[p.write.Record.Place] = p.key
+		}
 		if p.write != nil && p.write.Record.State == store.Completed {
 			completions++
 		}
@@ -128,10 +141,14 @@ func (c *call) checkWrite(k *key, r *store.Record, commits bool) {
 	if old != nil {
 		c.checkReplacement(k, k.versions[len(k.versions)-1], r)
 	}
-	k.versions = append(k.versions, version{len(c.events), r, c})
+	k.versions = append(k.versions, version{len(c.events), r, c, nil})
 	if c.forgets {
 		c.count("record forgotten")
 		k.life = nil
+		return
+	}
+	if c.retries {
+		c.checkRetry(k, old, r)
 		return
 	}
 	if old != nil && old.Owner != r.Owner && !r.UpdatedAt.Before(old.ExpiresAt) {
@@ -151,6 +168,8 @@ func (c *call) checkWrite(k *key, r *store.Record, commits bool) {
 		}
 	}
 
+	c.checkUndos(k, r)
+
 	if commits {
 		c.count("staged effect committed")
 		if l.effects++; l.effects > 1 {
@@ -168,10 +187,12 @@ func (c *call) checkWrite(k *key, r *store.Record, commits bool) {
 	}
 	l.completed, h.completed = true, true
 	c.countIf(r.Answer.Failed, "failure stored")
+	run := cmp.Or(l.fixed, h.committed, h.run)
+	k.versions[len(k.versions)-1].run = run
 	switch {
-	case h.run == nil || !h.run.gave(r.Answer.Failed):
+	case run == nil || !run.gave(r.Answer.Failed):
 		c.violate(ackedIsDone, "%v completed %v with an answer that its handler did not give", c, k)
-	case h.run.staged && !r.Answer.Failed && !commits:
+	case run.staged && !r.Answer.Failed && !commits:
 		c.violate(stagedOnce, "%v completed %v without its staged effect", c, k)
 	}
 }
@@ -215,17 +236,18 @@ func (c *call) checkRun(r *run, attemptKey string) {
 		return
 	}
 	if r.step == "" {
-		if h.run != nil {
+		if h.run != nil && (!c.bulk || h.run.bulk == r.bulk) {
 			c.violate(doubtIsTold, "%v ran twice in one call", r)
 		}
-		h.run, k.finished = r, append(k.finished, r)
+		c.countIf(h.run != nil, "bulk call run again")
+		h.run, h.runs, k.finished = r, append(h.runs, r), append(k.finished, r)
 		c.countIf(r.told, "run in doubt")
-		c.checkOrder(r.message)
+		c.checkOrder(r)
 	}
 	if r.ctx.Err() == nil {
 		c.checkLive(r)
 	}
-	if r.told && c.Hold {
+	if r.told && c.Hold && !h.life.reopened {
 		c.violate(doubtIsTold, "%v ran in doubt under HoldInDoubt", r)
 	}
 	if r.told && !c.mayDoubt(k) {
@@ -246,7 +268,8 @@ func (c *call) checkRun(r *run, attemptKey string) {
 			earlier, later = later, earlier
 		}
 		switch {
-		case other.step != r.step || later.told:
+		case other.step != r.step || later.told || earlier.forgiven:
+		case later.undoing && r.step == "", r.step == "refund" && earlier.ending == declined:
 		case earlier.ending == outright || earlier.rejected != nil && earlier.chosen:
 			c.count("rerun after an outright failure")
 		default:
@@ -265,7 +288,7 @@ func (c *call) checkLive(r *run) {
 }
 
 func (c *call) mayDoubt(k *key) bool {
-	return c.Skew || k.shaken || slices.ContainsFunc(k.versions, func(v version) bool {
+	return c.Skew || k.shaken || k.hasUndo && c.BulkPercent > 0 || slices.ContainsFunc(k.versions, func(v version) bool {
 		return v.by != nil && (v.by.dead() || v.by.troubled)
 	})
 }
@@ -294,10 +317,12 @@ func (c *call) checkStep(h *hold, name string, r *run, answer string, failed boo
 }
 
 // checkOrder sees a message start.
-func (c *call) checkOrder(m *message) {
+func (c *call) checkOrder(started *run) {
+	m := started.message
 	for _, before := range c.queue[:m.n] {
 		done := slices.ContainsFunc(before.key.finished, func(r *run) bool {
-			return r.message.payload == before.payload && (r.gave(false) || r.gave(true) && c.OnFinal)
+			beside := c.bulk && r.hold == c.holds[before.key] && r.bulk == started.bulk
+			return r.message.payload == before.payload && (r.gave(false) || r.gave(true) && c.OnFinal || beside)
 		})
 		if c.Source == fifo && before.group == m.group && !before.settled && !done {
 			c.violate(fifoOrder, "%v started %v before %v was done", c, m, before)
@@ -324,6 +349,10 @@ func (c *call) checkVerdicts(verdicts []verdict) {
 		} else {
 			c.checkRefusal(m, report)
 		}
+		if o := report.Outcome; v.setAside && !v.failed && o != lambdaidem.OutcomeMismatch && o != lambdaidem.OutcomeInDoubt &&
+			!slices.ContainsFunc(m.key.during(c), func(v version) bool { return v.record != nil && v.record.Lapses >= 2 }) {
+			c.violate(onlyHopeless, "%v set %v aside as %s", c, m, o)
+		}
 		if v.acknowledged && v.failed && !c.OnFinal {
 			c.violate(ackedIsDone, "%v acknowledged the failure of %v", c, m)
 		}
@@ -333,10 +362,11 @@ func (c *call) checkVerdicts(verdicts []verdict) {
 		}
 		run := c.holdOn(m.key).run
 		switch before := stopped[m.group]; {
-		case before != nil && (v.acknowledged || run != nil && run.message == m):
+		case before != nil && (v.acknowledged || v.setAside || run != nil && run.message == m && !c.bulk):
 			c.violate(fifoOrder, "%v went on to %v after %v had failed", c, m, before)
 		case before != nil:
 			c.count("group held back")
+		case v.setAside:
 		case !answered || v.failed && !c.OnFinal:
 			stopped[m.group] = m
 		}
@@ -361,15 +391,18 @@ func (c *call) checkAnswer(m *message, v verdict) {
 		if s.record == nil || s.record.State != store.Completed || !s.record.ExpiresAt.Add(slack).After(c.started) {
 			continue
 		}
-		r := s.by.holdOn(k).run
+		r := s.run
 		if r != nil && s.record.Answer.Failed == v.failed && (v.answer == "" || v.answer == r.name) {
 			candidates = append(candidates, r)
 			c.countIf(i < len(stored)-fromStore || len(c.tries) == 0, "answer from the cache")
 			c.countIf(c.Wait > 0 && s.by != c && s.at > c.since && c.tries[try{key: k.n}] > 1, "answer waited for")
 		}
 	}
-	if r := own.run; r != nil && own.unconfirmed && !r.staged && r.gave(v.failed) && (v.answer == "" || v.answer == r.name) {
+	if r := own.run; r != nil && own.unconfirmed && (!r.staged || c.bulk && v.failed) && r.gave(v.failed) && (v.answer == "" || v.answer == r.name) {
 		candidates = append(candidates, r)
+	}
+	if own.life != nil && own.life.fixed != nil && own.unconfirmed && v.failed && own.life.refunded {
+		candidates = append(candidates, own.life.fixed)
 	}
 	switch {
 	case slices.ContainsFunc(candidates, func(r *run) bool { return r.message.payload == m.payload }):
@@ -389,7 +422,7 @@ func (c *call) checkRefusal(m *message, report lambdaidem.RecordReport) {
 	case lambdaidem.OutcomeInProgress:
 		possible = c.contested(k)
 	case lambdaidem.OutcomeLeaseLost:
-		possible = slices.ContainsFunc(stored, func(v version) bool { return v.at > h.at && v.by != c })
+		possible = slices.ContainsFunc(stored, func(v version) bool { return v.at > h.at && v.by != c }) || c.bulk && (c.troubled || c.Skew)
 	case lambdaidem.OutcomeMismatch:
 		if c.Cache > 0 {
 			stored = k.versions
@@ -404,7 +437,7 @@ func (c *call) checkRefusal(m *message, report lambdaidem.RecordReport) {
 		possible = (c.troubled || c.Breaker) && (h.unconfirmed || !h.completed)
 		c.countIf(!c.troubled, "breaker open")
 	case lambdaidem.OutcomeReleased:
-		possible = h.run != nil && (h.run.ending != succeeded || h.run.rejected != nil)
+		possible = h.run != nil && (h.run.ending != succeeded || h.run.rejected != nil || h.run.undoing || c.bulk && (k.shaken || k.hasUndo))
 	}
 	if !possible {
 		c.violate(refusalsAreTrue, "%v answered %v with %s, and nothing of the kind had happened", c, m, report.Outcome)

@@ -83,7 +83,10 @@ func (p *process) live() {
 		c := p.newCall(n, d)
 		if p.Forgets && d.percent(30) {
 			c.forget(pick(d, p.queue...).key)
+		} else if p.Retries && d.percent(30) {
+			c.retry(pick(d, p.queue...).key)
 		} else {
+			c.bulk = d.percent(p.BulkPercent)
 			c.deliver(d)
 		}
 		if c.dead() {
@@ -106,11 +109,16 @@ func (p *process) drain() {
 			return
 		}
 		c, d := next()
+		// Only a handler of one record can finish an undo. A new bulk handler has yet to learn what fits.
+		c.bulk = d.percent(p.BulkPercent) && (!p.Hold || p.Fit == 0) && !slices.ContainsFunc(p.queue, func(m *message) bool { return m.key.hasUndo })
 		c.deliver(d)
 		for i, r := range c.report.Records {
 			if r.Outcome == lambdaidem.OutcomeInDoubt {
-				operator, _ := next()
-				operator.forget(c.batch[i].key)
+				if operator, _ := next(); p.Retries {
+					operator.retry(c.batch[i].key)
+				} else {
+					operator.forget(c.batch[i].key)
+				}
 			}
 		}
 	}
@@ -128,14 +136,15 @@ type call struct {
 	kill   context.CancelFunc
 	timers []*time.Timer
 
-	batch    []*message
-	forgets  bool
-	report   lambdaidem.Report
-	started  time.Time
-	since    int // the length of the history when it began
-	returned bool
-	requests int  // now open
-	troubled bool // one of its requests met a fault
+	batch                  []*message
+	forgets, retries, bulk bool
+	bulkCalls              int
+	report                 lambdaidem.Report
+	started                time.Time
+	since                  int // the length of the history when it began
+	returned               bool
+	requests               int  // now open
+	troubled               bool // one of its requests met a fault
 	// deafUntil is how long after its start a handler that ignores its context keeps it busy.
 	deafUntil time.Duration
 	tries     map[try]int
@@ -234,6 +243,7 @@ type verdict struct {
 	acknowledged bool
 	answer       string // the name of the run whose result or failure it got; SQS gives no results
 	failed       bool   // the answer is a stored failure
+	setAside     bool
 }
 
 func (c *call) deliver(d dice) {
@@ -272,6 +282,8 @@ func (c *call) do(m *message) (verdicts []verdict) {
 	defer func() {
 		if p := recover(); p != nil && p != errPanic { //nolint:errorlint // a panic's value, not an error chain
 			panic(fmt.Sprint("seed ", c.seed, ": ", p))
+		} else if f, ok := errors.AsType[*lambdaidem.Failure](c.report.Records[0].Err); p != nil && ok {
+			verdicts[0] = verdict{answer: f.Message, failed: true} // its undos had been registered, and have run
 		}
 	}()
 	answer, err := lambdaidem.Do(c.ctx, c.guard, m.key.name, m.payload, func(ctx context.Context) (string, error) {
@@ -295,25 +307,42 @@ func (c *call) sqsMessage(m *message) events.SQSMessage {
 	}
 }
 
+func (c *call) find(m events.SQSMessage) *message { return c.queue[must(strconv.Atoi(m.MessageId))] }
+
 func (c *call) sqs(event events.SQSEvent) []verdict {
-	find := func(m events.SQSMessage) *message { return c.queue[must(strconv.Atoi(m.MessageId))] }
 	options := &lambdaidem.SQSOptions{
-		Key:         func(m events.SQSMessage) (string, error) { return find(m).key.name, nil },
-		Concurrency: c.Concurrency, ReportBatchItemFailures: c.ReportFailures,
+		Key:         func(m events.SQSMessage) (string, error) { return c.find(m).key.name, nil },
+		Concurrency: c.Concurrency, ReportBatchItemFailures: c.ReportFailures, BulkSize: c.BulkSize,
 	}
 	if c.OnFinal {
 		options.OnFinal = func(context.Context, events.SQSMessage, error) error { return nil }
 	}
-	response, err := lambdaidem.SQS(c.guard, func(ctx context.Context, m events.SQSMessage) error {
-		_, err := c.handle(ctx, find(m))
+	setAside := map[*message]bool{}
+	if c.DeadLetter {
+		options.DeadLetter = func(_ context.Context, in events.SQSMessage, _ error) error {
+			c.locked(func() {
+				c.count("record set aside")
+				c.find(in).settled, setAside[c.find(in)] = true, true
+			})
+			return nil
+		}
+	}
+	handler := lambdaidem.SQS(c.guard, func(ctx context.Context, m events.SQSMessage) error {
+		_, err := c.handle(ctx, c.find(m))
 		return err
-	}, options)(c.ctx, event)
+	}, options)
+	if c.bulk {
+		options.Concurrency = 1
+		handler = lambdaidem.SQSBulk(c.guard, c.handleBulk, options)
+	}
+	response, err := handler(c.ctx, event)
 
 	// As Lambda does: an error keeps every message, and the list counts only if the mapping asks for it.
 	verdicts := make([]verdict, len(c.batch))
 	for i, m := range event.Records {
 		listed := slices.Contains(response.BatchItemFailures, events.SQSBatchItemFailure{ItemIdentifier: m.MessageId})
-		verdicts[i].acknowledged = err == nil && (!listed || !c.ReportFailures)
+		verdicts[i].setAside = setAside[c.find(m)]
+		verdicts[i].acknowledged = err == nil && (!listed || !c.ReportFailures) && !verdicts[i].setAside
 		if f, ok := errors.AsType[*lambdaidem.Failure](c.report.Records[i].Err); ok {
 			verdicts[i].answer, verdicts[i].failed = f.Message, true
 		}

@@ -38,6 +38,10 @@ var mustOccur = []string{
 	"staged effect committed", "staged condition failed", "failure stored", "failure acknowledged",
 	"answer waited for", "answer from the cache", "copy in one batch", "key in two groups", "group held back", "breaker open",
 
+	"bulk call of several", "bulk call staged too much", "bulk call run again", "entry failed", "completed by a receipt",
+	"receipt written again", "receipt sealed", "receipt sealed after a commit", "done claim renewed",
+	"refunded", "refunded by a later attempt", "failure reopened", "retry refused", "record set aside",
+
 	"outcome ran", "outcome replayed", "outcome not_recorded", "outcome released", "outcome in_progress",
 	"outcome mismatch", "outcome in_doubt", "outcome lease_lost", "outcome store_error", "outcome not_started",
 }

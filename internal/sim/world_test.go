@@ -35,14 +35,15 @@ type settings struct {
 	Source                 source
 	Processes, Calls, Keys int
 
-	Lease, Wait, Retention time.Duration
-	Hold, Breaker          bool
-	Cache, Concurrency     int
-	ReportFailures         bool
-	OnFinal                bool
+	Lease, Wait, Retention     time.Duration
+	Hold, Breaker              bool
+	Cache, Concurrency         int
+	ReportFailures             bool
+	OnFinal, DeadLetter        bool
+	BulkPercent, BulkSize, Fit int // Fit is how many entries a transaction holds, or 0 for all
 
-	FaultPercent, CrashPercent int
-	Skew, Partitions, Forgets  bool
+	FaultPercent, CrashPercent         int
+	Skew, Partitions, Forgets, Retries bool
 }
 
 // world is one seed's run.
@@ -86,6 +87,10 @@ func newWorld(seed uint64) *world {
 
 		FaultPercent: pick(d, 0, 5, 20, 50), CrashPercent: pick(d, 0, 3, 10),
 		Skew: d.percent(40), Partitions: d.percent(40), Forgets: d.percent(30),
+	}
+	w.Retries, w.DeadLetter = d.percent(25), d.percent(20)
+	if w.Source != direct {
+		w.BulkPercent, w.BulkSize, w.Fit = pick(d, 0, 50, 50, 100), pick(d, 0, 0, 1, 2, 3), pick(d, 0, 0, 0, 1, 2)
 	}
 	if w.Source != direct && d.percent(2) {
 		w.Processes, w.Calls, w.Keys = 2, 2, 26+d.IntN(30)
@@ -212,6 +217,8 @@ func (w *world) fillQueue(d dice) {
 	for n := range w.Keys {
 		k := &key{n: n, name: fmt.Sprint("k", n), stages: d.percent(40), hasSteps: d.percent(30)}
 		w.keys[must(lambdaidem.RecordID(guardName, "", k.name))] = k
+		k.hasUndo = k.hasSteps && d.percent(50)
+		k.stages = k.stages || k.hasUndo
 		k.fingerprints = fingerprintsOf(k.name)
 		add(k, 0, d.IntN(groups))
 		if d.percent(50) {
