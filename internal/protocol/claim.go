@@ -93,7 +93,7 @@ func (cl *Claim) taking(now time.Time) store.Write {
 		// What the earlier attempts left passes to us.
 		r.Steps, r.Undos, r.Answer, r.Committed = seen.Steps, seen.Undos, seen.Answer, seen.Committed
 		r.InDoubt, r.Reopened, r.Lapses, r.Errors = seen.InDoubt, seen.Reopened, seen.Lapses, seen.Errors
-		if seen.Lapsed(now) {
+		if seen.State == store.Running { // judged to have lapsed, whatever the clock has done since
 			r.Lapses++
 			cl.doubt()
 		}
