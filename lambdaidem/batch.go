@@ -26,7 +26,8 @@ type BatchOptions[R any] struct {
 	FingerprintFields []string
 	// Payload returns what the fields look into and what is compared, for a record
 	// that is compressed, in Avro, or points to S3. Its error fails that record. It is
-	// called for one record at a time, before any runs. The default is the adapter's.
+	// called for one record at a time, before any runs, and again by a typed handler
+	// such as [JSONBody]. The default is the adapter's.
 	Payload func(R) ([]byte, error)
 	// IgnoreLabels names the labels that may differ between duplicates, in any letter
 	// case. Those of tracing and delivery are always ignored.
@@ -56,8 +57,8 @@ type BatchOptions[R any] struct {
 	// three times, or ended in a Failure that OnFinal did not take. Keep the record
 	// somewhere and return nil, which acknowledges it and lets its group go on. By
 	// default, or on an error, the record fails. Like OnFinal it is not guarded, and may
-	// see a record twice. An error from Key or Payload counts, unless it is a timeout
-	// or marked by [InDoubt].
+	// see a record twice. An error from Key or Payload counts, unless it comes from
+	// the network or an AWS service (other than a 404), or is marked by [InDoubt].
 	DeadLetter func(context.Context, R, error) error
 }
 
@@ -115,7 +116,7 @@ func newBatch[R any](name string, g *Guard, h func(context.Context, R) error, o 
 			return e, err
 		}
 		b.Handle = func(ctx context.Context, i int) error { return h(ctx, messages[i].Record) }
-		return b.Run(ctx, g.engine())
+		return b.Run(withPayload(ctx, o.Payload), g.engine())
 	}
 }
 

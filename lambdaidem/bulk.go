@@ -1,6 +1,7 @@
 package lambdaidem
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 
@@ -58,7 +59,9 @@ func newBulk[R any](name string, g *Guard, h func(context.Context, []*Entry[R]) 
 	return func(ctx context.Context, messages []Message[R]) []error {
 		b, payloads := o.batchOf(messages), make([][]byte, len(messages))
 		b.Describe = func(i int) (e protocol.Event, err error) {
-			e, payloads[i], err = d.describe(&messages[i])
+			if e, payloads[i], err = d.describe(&messages[i]); o.Payload != nil {
+				payloads[i] = bytes.Clone(payloads[i]) // it may use its buffer again
+			}
 			return e, err
 		}
 		return b.RunBulk(ctx, g.engine(), batch.Bulk{

@@ -49,7 +49,7 @@ func TestErrorsGiveTheirRecordsIDAndKeepTheNamesThatLambdaReports(t *testing.T) 
 		_, errs["StoreError"] = f.do(f.Context(), nil)
 		for name, err := range errs {
 			f.equal(reflect.TypeOf(err).Elem().Name(), name)
-			f.equal(err.(interface{ RecordID() string }).RecordID(), id) //nolint:errorlint // Lambda looks at the outermost error
+			f.equal(err.(interface{ RecordID() string }).RecordID(), id)
 		}
 	})
 }

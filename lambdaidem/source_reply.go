@@ -18,10 +18,7 @@ type adapter[R any] struct {
 // newAdapter is for a source that takes a list of failures, if its mapping is set to.
 func newAdapter[R any](name string, g *Guard, h func(context.Context, R) error, o *BatchOptions[R]) adapter[R] {
 	options := *cmp.Or(o, new(BatchOptions[R]))
-	batch := newBatch(name, g, h, options)
-	return adapter[R]{options, func(ctx context.Context, messages []Message[R]) []error {
-		return batch(withPayload(ctx, options.Payload), messages)
-	}}
+	return adapter[R]{options, newBatch(name, g, h, options)}
 }
 
 // newWholeAdapter is for a source that takes none, where any failure must fail the

@@ -26,7 +26,7 @@ type Bundle struct {
 	call      *Call
 	owner, id string
 	claims    []*Claim // by place
-	tooMuch func(entries int)
+	tooMuch   func(entries int)
 
 	version int64         // of the last write that was sent
 	receipt *store.Record // as last confirmed

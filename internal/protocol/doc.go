@@ -3,10 +3,10 @@
 //
 // # The steps
 //
-// A [Call] begins with each use of a guard. It acquires each [Claim] (acquire.go),
-// which leaves the key either held or with a verdict. For a held claim it starts an
-// [Attempt] (attempt.go), and when the handler returns it finishes the claim with
-// an ending: a completion or a release (finish.go). Meanwhile it renews the leases
+// A [Call] begins with each use of a guard. It acquires each [Claim] (acquire.go,
+// contest.go), which leaves the key either held or with a verdict. For a held claim it
+// starts an [Attempt] (attempt.go), and when the handler returns it finishes the claim
+// with an ending: a completion or a release (finish.go). Meanwhile it renews the leases
 // (lease.go) and saves steps (step.go). When the call ends it releases the claims
 // that it did not use.
 //
@@ -33,11 +33,28 @@
 //  8. Work that may have been done in part leaves doubt in the record: its owner
 //     writes it, or the lease lapses. Steps and doubt pass from owner to owner.
 //
+// A failure that must be undone (undo.go):
+//
+//  9. It is first saved in the running record, by a write that shares the fence of 5.
+//     Undos run only once the store shows that very write, and the saved failure passes
+//     from owner to owner. So no success commits after an undo has begun.
+//
+// A bulk call (bulk.go), whose claims each name a place in one receipt (receipt.go):
+//
+//  10. A claim whose place is done is a completed record, to every reader. Places are
+//     only ever added, and the receipt outlasts the claims that name it.
+//  11. Whoever replaces a claim that names a receipt seals the receipt first, and judges
+//     the claim by what the seal found. By 3, no commit can follow a seal.
+//  12. The owner's writes of its receipt share a fence until one is confirmed, as in 5.
+//     A claim that a sent commit names gets an ending of its own only after that.
+//
+// Two sessions of one role have two records for a key, and meet at a marker (marker.go).
+//
 // Clocks decide only when a lease or a record has ended. A fast clock can take a
 // key from a live owner, and by 3 that owner then records and commits nothing.
 //
 // # Locking
 //
 // One lock, the call's, guards its claims and attempts. It is never held across a
-// request or the user's code.
+// request, a handler or a hook.
 package protocol
