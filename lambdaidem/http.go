@@ -3,6 +3,7 @@ package lambdaidem
 // One request under the rules of package httpx, for every source. An adapter only converts.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,7 +40,7 @@ func newHTTPGuard(wrapper string, g *Guard, hasHandler bool, o *HTTPOptions) *ht
 
 // httpRequest is a request as its adapter describes it.
 type httpRequest struct {
-	Request  // load fills in Query and Body
+	Request  // load fills in Body
 	rawQuery string
 	read     func() ([]byte, error) // its error is a *httpx.Problem if the client is at fault
 	loaded   bool
@@ -49,7 +50,6 @@ type httpRequest struct {
 func (r *httpRequest) load() (err error) {
 	if !r.loaded {
 		r.loaded = true
-		r.Query, _ = url.ParseQuery(r.rawQuery) // the fingerprint covers what does not parse
 		r.Body, err = r.read()
 	}
 	return err
@@ -58,7 +58,7 @@ func (r *httpRequest) load() (err error) {
 // ignores reports whether a request passes unguarded, whatever else it holds. A handler
 // may act on a body under any method, so the user's Key must see them all.
 func (h *httpGuard) ignores(method string, mayHaveBody bool) bool {
-	return method != "" && !httpx.Guardable(method) && (h.Key == nil || !mayHaveBody)
+	return method != "" && !h.webhook && !httpx.Guardable(method) && (h.Key == nil || !mayHaveBody)
 }
 
 var errNotHTTP = errors.New("lambdaidem: the event has no HTTP method, so it is from another source: use that source's adapter, " +
@@ -70,6 +70,10 @@ func (h *httpGuard) key(ctx context.Context, r *httpRequest) (key string, err er
 	if r.Method == "" {
 		return "", errNotHTTP
 	}
+	r.Query, _ = url.ParseQuery(r.rawQuery) // the fingerprint covers what does not parse
+	if h.Skip != nil && h.Skip(r.Request) {
+		return "", nil
+	}
 	if h.Key == nil {
 		key, err = httpx.ParseKey(r.Header[httpx.KeyHeader])
 	} else if err = r.load(); err == nil && !h.ignores(r.Method, len(r.Body) > 0) {
@@ -77,7 +81,7 @@ func (h *httpGuard) key(ctx context.Context, r *httpRequest) (key string, err er
 			err = httpx.Refuse("Key", httpx.KeyRefused, err)
 		}
 	}
-	if err == nil && key == "" && !h.OptionalKey && httpx.NeedsKey(r.Method) {
+	if err == nil && key == "" && !h.OptionalKey && (h.webhook || httpx.NeedsKey(r.Method)) {
 		err = httpx.KeyMissing
 	}
 	return key, err
@@ -104,17 +108,21 @@ func (h *httpGuard) serve(ctx context.Context, req *httpRequest, key string, key
 	deadline, _ := ctx.Deadline()
 	lingering, stop := httpx.Linger(ctx, deadline)
 	defer stop()
+	var unstored *Failure
 	_, r := h.guard.One(lingering, func() (protocol.Event, error) {
 		if keyErr != nil {
 			return protocol.Event{}, httpx.NoKey(keyErr)
 		}
 		return h.describe(ctx, req, key)
-	}, func(ctx context.Context, _ *protocol.Attempt) (store.Answer, error) {
+	}, func(ctx context.Context, a *protocol.Attempt) (store.Answer, error) {
 		response, err := run(ctx)
-		if err != nil {
+		if f := verdict.FailureIn(err); f != nil && h.webhook {
+			unstored = f
+			return store.Answer{}, httpx.NotStored(f.Status)
+		} else if err != nil {
 			return store.Answer{}, err
 		}
-		return response.Answer(ctx.Err() != nil)
+		return response.Answer(httpx.Run{CutOff: ctx.Err() != nil, Traces: a.LeftTraces(), SuccessOnly: h.webhook})
 	})
 
 	if errors.Is(keyErr, errNotHTTP) { // to its source, any response would say that the work is done
@@ -124,31 +132,35 @@ func (h *httpGuard) serve(ctx context.Context, req *httpRequest, key string, key
 		if level, ok := httpx.Fault(r, p); ok {
 			h.guard.Log(ctx, level, "request refused", "", r.Err)
 		}
-		return p.Response(), nil
+		return h.problem(req, p), nil
 	}
 	failure := verdict.FailureIn(r.Err) // from the handler, or from a staged write after it had answered
 	switch {
 	case r.Outcome == OutcomeReplayed:
-		return h.replay(ctx, r.Answer, failure), nil
-	case r.Answered() && failure != nil:
+		return h.replay(ctx, req, r.Answer, failure), nil
+	case r.Answered() && failure != nil, unstored != nil:
+		failure = cmp.Or(unstored, failure)
 		p := httpx.OfFailure(failure)
 		if p == httpx.Internal {
-			h.logFault(ctx, "answering a stored 500, as the Failure has no Status", failure)
+			h.logFault(ctx, "answering 500, as the Failure has no Status", failure)
 		}
-		return p.Response(), nil
+		return h.problem(req, p), nil
 	case errors.As(r.Err, new(httpx.NotStored)):
 		return nil, nil
 	}
 	return nil, r.Err
 }
 
-func (h *httpGuard) replay(ctx context.Context, stored store.Answer, failure *Failure) (response *httpx.Response) {
+func (h *httpGuard) replay(ctx context.Context, req *httpRequest, stored store.Answer, failure *Failure) (response *httpx.Response) {
 	var err error
 	if failure != nil {
-		response = httpx.OfFailure(failure).Response()
-	} else if response, err = httpx.Decode(stored.Data); err != nil {
+		response = h.problem(req, httpx.OfFailure(failure))
+	} else if response, err = httpx.Decode(stored.Data); err == nil {
+		response, err = response.For(req.Header)
+	}
+	if err != nil {
 		h.logFault(ctx, "cannot replay", err)
-		return httpx.Omitted.Response()
+		return h.problem(req, httpx.Omitted)
 	}
 	response.MarkReplayed()
 	return response

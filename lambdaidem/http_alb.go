@@ -12,9 +12,12 @@ import (
 )
 
 // ALB is [APIGateway] for the target of an Application Load Balancer, with or
-// without multi-value headers. It needs a Scope, as the event names no verified
-// caller.
+// without multi-value headers. It panics without a Scope of your own, or Public, as
+// the event names no verified caller.
 func ALB(g *Guard, h func(context.Context, events.ALBTargetGroupRequest) (events.ALBTargetGroupResponse, error), o *HTTPOptions) func(context.Context, events.ALBTargetGroupRequest) (events.ALBTargetGroupResponse, error) {
+	if o == nil || isVerifiedScope(o.Scope) {
+		panic("lambdaidem.ALB: a load balancer's event names no verified caller: set HTTPOptions.Scope (to lambdaidem.Public if callers are anonymous)")
+	}
 	return httpSource[events.ALBTargetGroupRequest, events.ALBTargetGroupResponse]{
 		name: "ALB",
 		line: func(e *events.ALBTargetGroupRequest) (string, string) { return e.HTTPMethod, e.Body },

@@ -16,11 +16,12 @@ import (
 // and with Idempotent-Replayed: true, or 409 while the first is running. The same
 // key on another request gets 422, and 503 means that the store failed.
 //
-// A [*Failure] from h is stored and answered with its Status. Any other error,
-// and a status of 5xx, 401, 403, 408, 409, 425, 429 or 499, is passed on and
-// releases the key, as does any 4xx once h's context has ended. After 500, 502 or
-// 504 the work is in doubt. Any other status is stored; from 400 up it counts as a failure, and so does not commit the writes
-// staged for success.
+// A [*Failure] from h is stored and answered with its Status. Any other error, and a
+// status of 5xx, 401, 403, 408, 409, 425, 429 or 499, is passed on and releases the key;
+// after 500, 502 or 504 the work is in doubt. The key is also released by any 4xx once h's
+// context has ended and, unless h staged a write or ran a step, by a 405 or a router's 404.
+// Any other status is stored; from 400 up it counts as a failure, and so does not commit
+// the writes staged for success.
 //
 // An event of another source is an error. APIGateway panics if the options cannot work.
 func APIGateway(g *Guard, h func(context.Context, events.APIGatewayProxyRequest) (events.APIGatewayProxyResponse, error), o *HTTPOptions) func(context.Context, events.APIGatewayProxyRequest) (events.APIGatewayProxyResponse, error) {

@@ -52,7 +52,7 @@ func ExampleAPIGatewayV2() {
 
 // A webhook has no Idempotency-Key. Its key is the event's ID, which is to be
 // believed only once the signature has been checked.
-func ExampleFunctionURL_webhook() {
+func ExampleWebhook() {
 	sign := func(body []byte) []byte {
 		mac := hmac.New(sha256.New, []byte("the provider's signing secret"))
 		mac.Write(body)
@@ -67,18 +67,14 @@ func ExampleFunctionURL_webhook() {
 		return events.LambdaFunctionURLResponse{StatusCode: http.StatusNoContent}, nil
 	}
 
-	handler := lambdaidem.FunctionURL(guard, onEvent, &lambdaidem.HTTPOptions{
-		Scope: lambdaidem.Public, // one sender, whom Key verifies
-		Key: func(_ context.Context, r lambdaidem.Request) (string, error) {
-			if !hmac.Equal([]byte(r.Header.Get("X-Signature")), sign(r.Body)) {
-				return "", errors.New("bad signature")
-			}
-			var event struct{ ID string }
-			err := json.Unmarshal(r.Body, &event)
-			return event.ID, err
-		},
-		FingerprintFields: []string{"id", "type"}, // the rest may change between deliveries
-	})
+	handler := lambdaidem.FunctionURL(guard, onEvent, lambdaidem.Webhook(func(_ context.Context, r lambdaidem.Request) (string, error) {
+		if !hmac.Equal([]byte(r.Header.Get("X-Signature")), sign(r.Body)) {
+			return "", errors.New("bad signature")
+		}
+		var event struct{ ID string }
+		err := json.Unmarshal(r.Body, &event)
+		return event.ID, err
+	}))
 
 	deliver := func(body string, signature []byte) {
 		event := idemtest.Request{Body: body}.FunctionURL()
@@ -129,5 +125,5 @@ func ExampleMiddleware() {
 	// Output:
 	// 200 order 1
 	// 200 order 1
-	// 401 {"title":"Unauthorized","status":401,"code":"unauthenticated","detail":"The caller could not be identified."}
+	// 401 {"type":"https://datatracker.ietf.org/doc/draft-ietf-httpapi-idempotency-key-header/","title":"Unauthorized","status":401,"code":"unauthenticated","detail":"The caller could not be identified."}
 }

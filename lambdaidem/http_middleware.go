@@ -5,24 +5,28 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"log/slog"
 	"net/http"
 	"strings"
 
 	"github.com/lambdaidem/toolkit/internal/httpx"
+	"github.com/lambdaidem/toolkit/internal/protocol"
 )
 
 // Middleware is [APIGateway] for net/http. Its default scope is the client
-// certificate that the server verified; any other login needs a Scope. Install
-// it after the login check, and before anything that reads the body.
+// certificate that the server verified or, with HTTPOptions.Gateway, the caller whom AWS
+// did; any other login needs a Scope. Install it before anything that reads the body.
 //
 // A guarded request's body is read first, up to 10 MiB; past that the answer is
 // 413. Its response is held back until the outcome is recorded: Flush sends
 // nothing, 1xx responses are dropped, and Hijack is [http.ErrNotSupported].
 //
 // If the client hangs up, the handler's context lasts 45 seconds more, within its
-// deadline, so that the work can finish and the retry be a replay. A
-// handler that returns with nothing written after its context has ended is taken
-// to have been cut off: the key is released, in doubt, and the answer is 503.
+// deadline, so that the work can finish and the retry be a replay.
+//
+// A handler that writes nothing has answered 200, with two exceptions in which the key is
+// released in doubt. If its context has ended, it was cut off, and the answer is 503.
+// Inside echo, it has returned an error, which echo then writes.
 //
 // An unguarded request reaches the handler untouched, except that the body is
 // read first if HTTPOptions.Key has to see it.
@@ -40,57 +44,85 @@ func (h *httpGuard) serveHTTP(w http.ResponseWriter, r *http.Request, next http.
 		next.ServeHTTP(w, r)
 		return
 	}
+	caller, ctx, cancel, err := h.Gateway.arrive(r)
+	defer cancel()
 	req := &httpRequest{
-		Request: Request{Method: method, Path: httpx.SentPath(r), Header: r.Header, caller: func() httpx.Caller {
-			return httpx.Caller{Certificate: httpx.PeerCertificate(r.TLS), Host: r.Host}
-		}},
+		Request:  Request{Method: method, Path: httpx.SentPath(r), Header: r.Header, Event: r, caller: caller},
 		rawQuery: r.URL.RawQuery,
 	}
 	req.read = func() ([]byte, error) {
 		body, err := httpx.ReadBody(w, r)
-		req.Event = withBody(r.Context(), r, body) // Key and Scope may read it too
+		req.Event = withBody(ctx, r, bytes.NewReader(body)) // Key and Scope may read it too
 		return body, err
 	}
-	handle := func(ctx context.Context, w http.ResponseWriter) {
-		inner := withBody(ctx, r, req.Body)
-		defer func() {
-			if inner.MultipartForm != nil { // the server tidies only the request that it made
-				_ = inner.MultipartForm.RemoveAll()
-			}
-		}()
-		next.ServeHTTP(w, inner)
+	var key string
+	if err == nil {
+		key, err = h.key(ctx, req)
 	}
-
-	key, err := h.key(r.Context(), req)
-	if unguarded := key == "" && err == nil; unguarded && req.loaded {
-		handle(r.Context(), w)
-		return
-	} else if unguarded {
+	switch {
+	case key != "" || err != nil:
+		h.guardHTTP(ctx, w, r, next, req, key, err)
+	case req.loaded:
+		serveBody(r.Context(), w, r, next, req.Body)
+	default:
 		next.ServeHTTP(w, r)
-		return
 	}
+}
 
-	var first *httpx.Response
-	own, err := h.serve(r.Context(), req, key, err, func(ctx context.Context) (*httpx.Response, error) {
-		recorder := httpx.NewRecorder(w)
-		handle(ctx, recorder)
-		if recorder.Silent() && ctx.Err() != nil {
+func (h *httpGuard) guardHTTP(ctx context.Context, w http.ResponseWriter, r *http.Request, next http.Handler, req *httpRequest, key string, keyErr error) {
+	var first, final *httpx.Response
+	recorder := httpx.NewRecorder(w)
+	defer func() { recorder.Close(final) }()
+	own, err := h.serve(ctx, req, key, keyErr, func(ctx context.Context) (*httpx.Response, error) {
+		unread := serveBody(ctx, recorder, r, next, req.Body)
+		silent := recorder.Silent()
+		switch first = recorder.Response(); {
+		case silent && ctx.Err() != nil && (!first.Unseen || first.Status == 0):
 			// To net/http this is a 200, which would be replayed for work never done.
-			first = httpx.Unavailable.Response()
-		} else {
-			first = recorder.Response()
+			first = h.problem(req, httpx.Unavailable)
+		case first.Unseen:
+			h.noteUnseen(ctx, recorder, first.Status)
 		}
+		first.Unread = unread
 		return first, nil
 	})
 	if err != nil { // a staged write's own
-		h.logFault(r.Context(), "answering 500", err)
-		own = httpx.Internal.Response()
+		h.logFault(ctx, "answering 500", err)
+		own = h.problem(req, httpx.Internal)
 	}
-	cmp.Or(own, first).Send(w)
+	final = cmp.Or(own, first)
 }
 
-func withBody(ctx context.Context, r *http.Request, body []byte) *http.Request {
+// noteUnseen deals with a router that answers behind the recorder's back.
+func (h *httpGuard) noteUnseen(ctx context.Context, recorder *httpx.Recorder, status int) {
+	switch status {
+	case http.StatusNotFound, http.StatusMethodNotAllowed: // gin's own come this way
+	case 0:
+		h.guard.Log(ctx, slog.LevelWarn, "the echo handler wrote nothing, so its work is in doubt: put Middleware around the router, or write errors inside it", "", nil)
+		if attempt, _ := protocol.ScopeOf(ctx); attempt.LeftTraces() {
+			recorder.SpoilSilence()
+		}
+	default:
+		h.logFault(ctx, "the handler wrote to gin's own writer, so its response cannot be replayed: put Middleware around the router, or replace c.Writer", nil)
+	}
+}
+
+// serveBody runs next on a request whose body has been read, and reports whether next
+// left all of that unread.
+func serveBody(ctx context.Context, w http.ResponseWriter, r *http.Request, next http.Handler, body []byte) (unread bool) {
+	rest := bytes.NewReader(body)
+	inner := withBody(ctx, r, rest)
+	defer func() {
+		if inner.MultipartForm != nil { // the server tidies only the request that it made
+			_ = inner.MultipartForm.RemoveAll()
+		}
+	}()
+	next.ServeHTTP(w, inner)
+	return len(body) > 0 && rest.Len() == len(body)
+}
+
+func withBody(ctx context.Context, r *http.Request, body io.Reader) *http.Request {
 	r = r.WithContext(ctx)
-	r.Body = io.NopCloser(bytes.NewReader(body))
+	r.Body = io.NopCloser(body)
 	return r
 }

@@ -57,4 +57,36 @@ type HTTPOptions struct {
 	// OptionalKey lets a POST or PATCH with no key through, unguarded. The
 	// default is a 400.
 	OptionalKey bool
+
+	// Skip, if it returns true, lets a request through as if there were no guard. It is
+	// asked before Key and Scope, and its Request has no Body.
+	Skip func(Request) bool
+
+	// WriteProblem writes the answers that do not come from the handler, so that they can
+	// have the API's own format and CORS headers. The default is application/problem+json.
+	//
+	// If it writes no body, the default follows, made from p as WriteProblem left it. The
+	// status is p's unless it writes another 4xx or 5xx. The Request has no Body if that
+	// has not been read.
+	WriteProblem func(w http.ResponseWriter, r Request, p *Problem)
+
+	// Gateway gives [Middleware] the caller whom AWS verified, and the invocation's deadline
+	// and request ID. The other adapters have them from their event.
+	Gateway Gateway
+
+	webhook bool
+}
+
+// Webhook returns the options for a webhook, which you may go on to change. verify checks
+// the request's signature, and returns the ID of its event.
+//
+// Every request is verified, whatever its method; use Skip for a provider's handshake. An
+// error or an empty ID is a 400, and the store is not touched. Only the ID is compared, so
+// give each sender a guard with its own name. Only a 2xx is stored: after any other
+// response, or a [*Failure] from the handler, a redelivery runs again.
+func Webhook(verify func(context.Context, Request) (id string, err error)) *HTTPOptions {
+	if verify == nil {
+		panic("lambdaidem.Webhook: the function that verifies is nil")
+	}
+	return &HTTPOptions{Scope: Public, Key: verify, KeyOnly: true, webhook: true}
 }

@@ -51,7 +51,8 @@ func (h *httpGuard) scoped(ctx context.Context, r Request, key string) (e protoc
 		ask = BySession
 	}
 	scope, err := ask(ctx, r)
-	scope, err = httpx.Scope(scope, err, "put an authorizer before the route, or set HTTPOptions.Scope (to lambdaidem.Public if callers are anonymous)")
+	scope, err = httpx.Scope(scope, err, "put an authorizer before the route (Middleware learns its caller from HTTPOptions.Gateway), "+
+		"or set HTTPOptions.Scope (to lambdaidem.Public if callers are anonymous)")
 	e.Key = JoinKey(scope, key)
 	return e, err
 }

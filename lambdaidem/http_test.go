@@ -223,7 +223,8 @@ func TestHTTPMethodsThatAreGuarded(t *testing.T) {
 		for _, method := range []string{"POST", "PATCH"} {
 			a.refuses(httpCall{method: method, body: "secret"}, 400, "idempotency_key_missing", false)
 		}
-		a.options.Scope = nil // what passes through needs no caller and no store
+		// What passes through needs no caller and no store.
+		a.options.Scope = func(context.Context, lambdaidem.Request) (string, error) { return "", nil }
 		a.store.Fail(errors.New("down"))
 		for range 2 {
 			for _, c := range []httpCall{{method: "PUT"}, {method: "DELETE"}, httpKeyed("k", "").to("GET", ""), httpKeyed(`"`, "").to("OPTIONS", "")} {
@@ -317,7 +318,14 @@ func TestHTTPTwoUsersWithOneKeyEachGetTheirOwnAnswer(t *testing.T) {
 
 func TestHTTPUnverifiedCallerWithNoScopeIs500AndLogsTheFix(t *testing.T) {
 	httpEach(t, func(a *httpAPI) {
-		a.options.Scope = nil
+		if a.options.Scope = nil; strings.HasPrefix(a.source, "ALB") { // which could never have one
+			for _, o := range []*lambdaidem.HTTPOptions{nil, {}, {Scope: lambdaidem.ByRole}} {
+				if p := fmt.Sprint(panicOf(func() { a.wrap(a.guard(), a.handler, o) })); !strings.Contains(p, "HTTPOptions.Scope") {
+					a.Errorf("building it panicked with %s", p)
+				}
+			}
+			return
+		}
 		a.refuses(httpKeyed("secret", "", "Authorization", "Bearer secret", "X-Api-Key", "secret"), 500, "", false)
 		if log := a.log.String(); !strings.Contains(log, "HTTPOptions.Scope") || strings.Contains(log, "secret") {
 			a.Errorf("logged %q", log)
@@ -535,7 +543,7 @@ func TestHTTPStoreOutageIs503UnlessTheWorkIsDone(t *testing.T) {
 func TestHTTPStatusDecidesWhetherARetryRuns(t *testing.T) {
 	httpEach(t, func(a *httpAPI) {
 		for retry, statuses := range map[string][]int{
-			"run":    {401, 403, 408, 409, 425, 429, 499, 500, 502, 503, 504},
+			"run":    {401, 403, 405, 408, 409, 425, 429, 499, 500, 502, 503, 504},
 			"replay": {200, 202, 303, 400, 402, 404, 410, 422},
 		} {
 			for _, status := range statuses {
@@ -686,6 +694,6 @@ func TestHTTPOptionsThatCannotWorkPanicAtConstruction(t *testing.T) {
 				a.Errorf("recovered %s", p)
 			}
 		}()
-		a.wrap(a.guard(), a.handler, &lambdaidem.HTTPOptions{FingerprintFields: []string{"items.*"}})
+		a.wrap(a.guard(), a.handler, &lambdaidem.HTTPOptions{Scope: lambdaidem.Public, FingerprintFields: []string{"items.*"}})
 	})
 }

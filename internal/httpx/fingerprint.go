@@ -6,6 +6,7 @@ import (
 	"compress/zlib"
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"io"
 	"maps"
 	"math"
@@ -141,17 +142,8 @@ func opensAsJSON(body []byte) bool {
 // inflate undoes compression, whose output varies with its level and the time.
 // A body that does not inflate stays as it is: a gateway may have done it.
 func (r reading) inflate(encoding string, body []byte) bodyContent {
-	var stream io.Reader
-	var err error
 	asSent, rest := bodyContent{isDocument: true, document: body}, bytes.NewReader(body)
-	switch strings.ToLower(strings.TrimSpace(encoding)) {
-	case "gzip", "x-gzip":
-		stream, err = gzip.NewReader(rest)
-	case "deflate":
-		stream, err = zlib.NewReader(rest)
-	default:
-		return asSent
-	}
+	stream, err := inflater(encoding, rest)
 	if err != nil {
 		return asSent
 	}
@@ -166,6 +158,18 @@ func (r reading) inflate(encoding string, body []byte) bodyContent {
 		return asSent
 	}
 	return c
+}
+
+var errCoding = errors.New("neither gzip nor deflate")
+
+func inflater(coding string, r io.Reader) (io.Reader, error) {
+	switch strings.ToLower(strings.TrimSpace(coding)) {
+	case "gzip", "x-gzip":
+		return gzip.NewReader(r)
+	case "deflate":
+		return zlib.NewReader(r)
+	}
+	return nil, errCoding
 }
 
 // readHead reads one byte more than MaxBody, or all there is. A long stream gets

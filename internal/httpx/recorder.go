@@ -18,6 +18,7 @@ type Recorder struct {
 	status int
 	sent   http.Header // header as it was when the status was set
 	body   strings.Builder
+	open   bool // what comes after [Recorder.Close] is the response
 }
 
 // NewRecorder returns a recorder that starts with the headers set on client.
@@ -26,32 +27,46 @@ func NewRecorder(client http.ResponseWriter) *Recorder {
 }
 
 // Header implements [http.ResponseWriter].
-func (r *Recorder) Header() http.Header { return r.header }
+func (r *Recorder) Header() http.Header {
+	if r.open {
+		return r.client.Header()
+	}
+	return r.header
+}
 
 // WriteHeader implements [http.ResponseWriter]. It drops interim responses.
 func (r *Recorder) WriteHeader(status int) {
 	if status < 100 || status > 999 {
 		panic(fmt.Sprintf("invalid WriteHeader code %d", status)) // as net/http would, but before it is stored
 	}
-	if r.status == 0 && status >= http.StatusOK {
+	if r.open {
+		r.client.WriteHeader(status)
+	} else if r.status == 0 && status >= http.StatusOK {
 		r.status, r.sent = status, r.header.Clone()
 	}
 }
 
 // Write implements [http.ResponseWriter].
 func (r *Recorder) Write(p []byte) (int, error) {
-	r.WriteHeader(http.StatusOK)
-	return r.body.Write(p)
+	return r.sink().Write(p)
 }
 
 // WriteString implements [io.StringWriter], which saves a copy.
 func (r *Recorder) WriteString(s string) (int, error) {
+	return io.WriteString(r.sink(), s)
+}
+
+// sink fixes the status, and returns where the body goes.
+func (r *Recorder) sink() io.Writer {
+	if r.open {
+		return r.client
+	}
 	r.WriteHeader(http.StatusOK)
-	return r.body.WriteString(s)
+	return &r.body
 }
 
 // Flush implements [http.Flusher]. It fixes the status and sends nothing.
-func (r *Recorder) Flush() { r.WriteHeader(http.StatusOK) }
+func (r *Recorder) Flush() { r.sink() }
 
 // SetWriteDeadline serves [http.ResponseController].
 func (r *Recorder) SetWriteDeadline(t time.Time) error {
@@ -64,6 +79,9 @@ func (r *Recorder) Silent() bool { return r.status == 0 }
 // Response returns what the handler wrote. Of the headers it has only those that
 // the handler changed: the rest, such as a request ID, belong to this request.
 func (r *Recorder) Response() *Response {
+	if status, _ := bypassed(r.client); r.Silent() && (status != 0 || echoIn(r.client) != nil) {
+		return &Response{Layout: Wire, Status: status, Unseen: true}
+	}
 	r.WriteHeader(http.StatusOK)
 	changed := r.sent
 	for name, values := range r.client.Header() {
@@ -86,10 +104,24 @@ func (r *Recorder) Response() *Response {
 	return &Response{Layout: Wire, Status: r.status, Multi: changed, Body: r.body.String()}
 }
 
-// Send writes the response to a client.
-func (r *Response) Send(w http.ResponseWriter) {
-	r = r.In(Wire)
-	maps.Copy(w.Header(), r.Multi)
-	w.WriteHeader(r.Status)
-	_, _ = io.WriteString(w, r.Body) // a client that has gone will ask again
+// Close sends the client a response. If that is unseen, or nil since the handler has
+// panicked, what is written from now on goes straight to the client: echo keeps the
+// recorder, and writes its error there.
+func (r *Recorder) Close(response *Response) {
+	if response == nil && !r.Silent() && echoIn(r.client) != nil {
+		response = Internal.Response() // echo takes the handler's for sent, and would leave a 200
+	}
+	switch _, sent := bypassed(r.client); {
+	case sent:
+	case response == nil:
+		r.open = echoIn(r.client) != nil
+	case response.Unseen:
+		maps.Copy(r.client.Header(), r.header)
+		r.open = true
+	default:
+		response = response.In(Wire)
+		maps.Copy(r.client.Header(), response.Multi)
+		r.client.WriteHeader(response.Status)
+		_, _ = io.WriteString(r.client, response.Body) // a client that has gone will ask again
+	}
 }

@@ -29,12 +29,12 @@ type Response struct {
 	Multi       map[string][]string
 	Body        string
 	Base64      bool
-}
 
-// Retryable reports whether a status leaves the same request a chance, so that
-// it must not be stored. 499 is what servers note when the client has gone.
-func Retryable(status int) bool {
-	return status >= 500 || slices.Contains([]int{401, 403, 408, 409, 425, 429, 499}, status)
+	// Unseen says that the response goes to the client by another way. Only its Status is
+	// known, and that may be 0.
+	Unseen bool
+	// Unread says that the request had a body, and nothing read it.
+	Unread bool
 }
 
 // In returns the response as a source of that layout must be given it. A record

@@ -3,7 +3,6 @@ package httpx
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -100,23 +99,4 @@ func OfFailure(f *verdict.Failure) *Problem {
 		return Internal
 	}
 	return &Problem{Status: f.Status, Code: f.Code, Detail: f.Message}
-}
-
-// NotStored is the status of a response that is passed on, and releases its key.
-type NotStored int
-
-func (e NotStored) Error() string { return fmt.Sprintf("the handler answered %d", int(e)) }
-
-// Answer returns what to store for a handler's response, or [NotStored]. cutOff says
-// that the handler's context had ended, which a refusal is then likely to be about.
-func (r *Response) Answer(cutOff bool) (store.Answer, error) {
-	failed := r.Status >= http.StatusBadRequest
-	switch {
-	case r.Status == http.StatusInternalServerError, r.Status == http.StatusBadGateway, r.Status == http.StatusGatewayTimeout:
-		// None of these says that nothing was done.
-		return store.Answer{}, verdict.Uncertain(NotStored(r.Status))
-	case Retryable(r.Status), failed && cutOff:
-		return store.Answer{}, NotStored(r.Status)
-	}
-	return store.Answer{Failed: failed, Encoding: store.Bytes, Data: r.Encode()}, nil
 }
