@@ -221,7 +221,7 @@ func TestWriteReplacesEachMarkedSectionAndNothingElse(t *testing.T) {
 	if _, err := splice(page, []section{{"y", ""}}); err == nil {
 		t.Error("a section with no markers was dropped in silence")
 	}
-	doc, err := os.ReadFile("../docs/performance.md")
+	doc, err := os.ReadFile("../docs/internals/benchmark.md")
 	rig.Must(t, err)
 	for _, name := range []string{"targets", "proxy", "local", "cost", "cold", "wide", "machine"} {
 		_, err := splice(string(doc), []section{{name: name}})

@@ -1,5 +1,5 @@
 // Command bench times lambdaidem beside Powertools for AWS Lambda (TypeScript) and the bare SDK.
-// It needs the local stack: run `make bench`. docs/performance.md gives the method.
+// It needs the local stack: run `make bench`. docs/internals/benchmark.md gives the method.
 package main
 
 import (
@@ -47,7 +47,7 @@ func main() {
 	flag.IntVar(&o.rounds, "rounds", defaultRounds, "how many turns each contender takes at each case")
 	flag.DurationVar(&o.delay, "delay", 5*time.Millisecond, "what the proxy adds to each request")
 	flag.BoolVar(&o.wide, "wide", false, "run the wide sweep of lambdaidem, and not the comparison")
-	flag.BoolVar(&o.write, "write", false, "run both, and rewrite the figures in docs/performance.md and docs/performance.svg")
+	flag.BoolVar(&o.write, "write", false, "run both, and rewrite the figures in docs/internals/benchmark.md and docs/internals/benchmark.svg")
 	flag.StringVar(&o.profile, "cpuprofile", "", "write a CPU profile of lambdaidem's warm process to this `file`")
 	flag.StringVar(&o.chart, "chart", filepath.Join(os.TempDir(), "lambdaidem-bench.svg"), "write the chart to this `file`")
 	flag.Parse()
@@ -77,7 +77,7 @@ func newBench(t rig.TB, o options) *bench {
 func (b *bench) main() {
 	var sections []section
 	if b.write {
-		b.chart = filepath.Join(rig.Root(b), "docs", "performance.svg")
+		b.chart = filepath.Join(rig.Root(b), "docs", "internals", "benchmark.svg")
 	}
 	if !b.wide {
 		c := b.compare()
@@ -98,7 +98,7 @@ func (b *bench) main() {
 		fmt.Printf("## %s\n\n%s\n", s.name, s.text)
 	}
 	if b.write {
-		path := filepath.Join(rig.Root(b), "docs", "performance.md")
+		path := filepath.Join(rig.Root(b), "docs", "internals", "benchmark.md")
 		page, err := os.ReadFile(path)
 		rig.Must(b, err)
 		text, err := splice(string(page), sections)

@@ -20,7 +20,7 @@ const (
 	gbSecond      = 0.0000133334 // of Lambda on arm64
 )
 
-// section is a generated part of docs/performance.md.
+// section is a generated part of docs/internals/benchmark.md.
 type section struct{ name, text string }
 
 // splice puts each section between its two markers in page.

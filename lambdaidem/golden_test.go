@@ -20,7 +20,7 @@ func TestMain(m *testing.M) {
 }
 
 // Stored records and outside services hold these. They were computed from
-// docs/format.md by a separate program, and must never change.
+// docs/internals/format.md by a separate program, and must never change.
 func TestGoldenIDsAndAttemptKeys(t *testing.T) {
 	withFixture(t, config{Name: "charge"}, func(f *fixture) {
 		id, _ := lambdaidem.RecordID("charge", "tenant", lambdaidem.JoinKey("a", "b:c"))

@@ -139,7 +139,7 @@ func TestFingerprintIsFrozen(t *testing.T) {
 	}
 }
 
-// These were computed from docs/format.md by a separate program.
+// These were computed from docs/internals/format.md by a separate program.
 func TestFingerprintOfFormat2IsFrozen(t *testing.T) {
 	document, _ := request{path: "/pay", query: "q=1", body: `{"a":19.90}`}.print("a")
 	encoded, _ := request{contentType: form, body: `data[b]=x+y&data[a]=1&json={"n":1.0}&other=1`}.print("data", "json.n")

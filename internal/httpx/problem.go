@@ -1,7 +1,7 @@
 // Package httpx holds the parts of the Idempotency-Key rules that need no guard:
 // the header's syntax, the caller's scope, a request's fingerprint and the stored
 // form of a response. The last three end up in records, so none may ever change
-// for an input that it accepts. docs/format.md specifies them.
+// for an input that it accepts. docs/internals/format.md specifies them.
 package httpx
 
 import (

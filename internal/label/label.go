@@ -1,6 +1,6 @@
 // Package label names and spells a message's labels, and says which are compared
 // between duplicates. Records hold digests of the names and values, so neither may
-// change; docs/format.md specifies them. What is ignored may grow.
+// change; docs/internals/format.md specifies them. What is ignored may grow.
 package label
 
 import (

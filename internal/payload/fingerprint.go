@@ -1,6 +1,6 @@
 // Package payload reads what users send: it derives fingerprints and finds key
 // fields. Both end up in stored records, so within a record format neither may
-// ever change for a payload that it accepts. docs/format.md specifies them.
+// ever change for a payload that it accepts. docs/internals/format.md specifies them.
 package payload
 
 import (

@@ -93,7 +93,7 @@ func TestSpellingsOfOneValueShareAFingerprintAndNothingElseDoes(t *testing.T) {
 	}
 }
 
-// These are stored in records. They were computed from docs/format.md by a
+// These are stored in records. They were computed from docs/internals/format.md by a
 // separate program, and must never change.
 func TestGoldenFingerprintsOfFormat1(t *testing.T) {
 	for want, got := range map[string]payload.Digest{

@@ -40,7 +40,7 @@ func Need(t TB, name string) string {
 		if os.Getenv("CI") != "" || os.Getenv("LAMBDAIDEM_REQUIRE_STACK") != "" {
 			stop = t.Fatalf
 		}
-		stop("%s is not set: run `make test`, or see docs/local-stack.md", name)
+		stop("%s is not set: run `make test`, or see docs/internals/local-stack.md", name)
 	}
 	return value
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // The invariants. Each is about one life of a key, which ends only when the key is forgotten or its
-// record expires. docs/evidence.md states them in full.
+// record expires. docs/internals/evidence.md states them in full.
 const (
 	stagedOnce        = "a staged effect happens exactly once"
 	ackedIsDone       = "nothing is acknowledged unless done"

@@ -12,7 +12,7 @@ import (
 )
 
 // Format is the version of the encoding that [Record.Append] writes. [Decode] reads
-// it and all before it. docs/format.md lays them out.
+// it and all before it. docs/internals/format.md lays them out.
 const Format = 2
 
 // Append appends the stored form of the record, which leaves out its ID, to b.
