@@ -13,7 +13,8 @@ import (
 
 // ALB is [APIGateway] for the target of an Application Load Balancer, with or
 // without multi-value headers. It panics without a Scope of your own, or Public, as
-// the event names no verified caller.
+// the event names no verified caller. Without multi-value headers the event has only the
+// last of a repeated header or parameter, so only that one is compared.
 func ALB(g *Guard, h func(context.Context, events.ALBTargetGroupRequest) (events.ALBTargetGroupResponse, error), o *HTTPOptions) func(context.Context, events.ALBTargetGroupRequest) (events.ALBTargetGroupResponse, error) {
 	if o == nil || isVerifiedScope(o.Scope) {
 		panic("lambdaidem.ALB: a load balancer's event names no verified caller: set HTTPOptions.Scope (to lambdaidem.Public if callers are anonymous)")

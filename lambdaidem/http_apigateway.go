@@ -2,6 +2,7 @@ package lambdaidem
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/aws/aws-lambda-go/events"
 
@@ -17,11 +18,18 @@ import (
 // key on another request gets 422, and 503 means that the store failed.
 //
 // A [*Failure] from h is stored and answered with its Status. Any other error, and a
-// status of 5xx, 401, 403, 408, 409, 425, 429 or 499, is passed on and releases the key;
-// after 500, 502 or 504 the work is in doubt. The key is also released by any 4xx once h's
-// context has ended and, unless h staged a write or ran a step, by a 405 or a router's 404.
-// Any other status is stored; from 400 up it counts as a failure, and so does not commit
-// the writes staged for success.
+// status of 5xx, 401, 403, 408, 409, 425, 429 or 499, is passed on and releases the key.
+// So does any 4xx once h's context has ended. The work is then in doubt, as it is after
+// 500, 502 or 504, and after the stock 503 or 408 of a timeout in net/http, echo or gin.
+//
+// Unless h staged a write or ran a step, the key is also released by a 405, and by a 404
+// with the stock text of net/http, chi, gin or echo: the route may yet be deployed. Any
+// other status is stored; from 400 up it counts as a failure, and so does not commit the
+// writes staged for success.
+//
+// A replay is decompressed if its client does not accept the stored gzip, deflate or zstd;
+// for any other coding that is a 409. If the response allowed one CORS origin, the replay
+// allows the retry's, which has passed a preflight in order to send Idempotency-Key.
 //
 // An event of another source is an error. APIGateway panics if the options cannot work.
 func APIGateway(g *Guard, h func(context.Context, events.APIGatewayProxyRequest) (events.APIGatewayProxyResponse, error), o *HTTPOptions) func(context.Context, events.APIGatewayProxyRequest) (events.APIGatewayProxyResponse, error) {
@@ -57,8 +65,12 @@ func restCaller(c *events.APIGatewayProxyRequestContext) httpx.Caller {
 	case map[string]any:
 		caller.Issuer, _ = claims["iss"].(string)
 		caller.Subject, _ = claims["sub"].(string)
+		caller.Claims = make(map[string]string, len(claims))
+		for name, value := range claims {
+			caller.Claims[name] = fmt.Sprint(value)
+		}
 	case map[string]string:
-		caller.Issuer, caller.Subject = claims["iss"], claims["sub"]
+		caller.Issuer, caller.Subject, caller.Claims = claims["iss"], claims["sub"], claims
 	}
 	if cert := c.Identity.ClientCert; cert != nil {
 		caller.Certificate = httpx.GatewayCertificate(cert.ClientCertPem, cert.IssuerDN, cert.SubjectDN)

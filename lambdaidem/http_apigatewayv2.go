@@ -38,7 +38,7 @@ func v2Caller(c *events.APIGatewayV2HTTPRequestContext) httpx.Caller {
 		caller.IAM, caller.Cognito = a.IAM.UserARN, a.IAM.CognitoIdentity.IdentityID
 	}
 	if a != nil && a.JWT != nil {
-		caller.Issuer, caller.Subject = a.JWT.Claims["iss"], a.JWT.Claims["sub"]
+		caller.Issuer, caller.Subject, caller.Claims = a.JWT.Claims["iss"], a.JWT.Claims["sub"], a.JWT.Claims
 	}
 	return caller
 }

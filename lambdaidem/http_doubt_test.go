@@ -25,6 +25,15 @@ func TestHTTPHoldInDoubtChargesOnceAfter500Or502Or504(t *testing.T) {
 	})
 }
 
+func TestHTTPHoldInDoubtChargesOnceAfterTheStock408OfGinsTimeout(t *testing.T) {
+	httpEach(t, func(a *httpAPI) {
+		a.config.HoldInDoubt = true
+		a.answers(httpReply{status: 408, body: "Request Timeout"})
+		a.want(httpKeyed("k", ""), 408, "run")
+		a.refuses(httpKeyed("k", ""), 409, "request_in_doubt", false)
+	})
+}
+
 func TestHTTPHoldInDoubtChargesOnceAfterAFailedConditionOrTheHandlersOwnTimeout(t *testing.T) {
 	httpEach(t, func(a *httpAPI) {
 		a.config.HoldInDoubt = true

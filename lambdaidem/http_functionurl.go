@@ -11,7 +11,7 @@ import (
 
 // FunctionURL is [APIGateway] for a function URL with buffered responses. It
 // needs a Scope unless the URL's auth type is AWS_IAM and callers sign for
-// themselves: behind CloudFront, all of them have CloudFront's identity.
+// themselves. CloudFront's origin access control signs for all, and counts as no identity.
 func FunctionURL(g *Guard, h func(context.Context, events.LambdaFunctionURLRequest) (events.LambdaFunctionURLResponse, error), o *HTTPOptions) func(context.Context, events.LambdaFunctionURLRequest) (events.LambdaFunctionURLResponse, error) {
 	return httpSource[events.LambdaFunctionURLRequest, events.LambdaFunctionURLResponse]{
 		name: "FunctionURL",

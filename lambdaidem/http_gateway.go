@@ -24,9 +24,10 @@ type Gateway struct {
 
 // arrival is what a gateway says of one request.
 type arrival struct {
-	caller     httpx.Caller
+	caller     func() httpx.Caller          // put off, since a Scope of the user's has no need of it
 	invocation *lambdacontext.LambdaContext // nil if the request's context has it already
 	deadline   time.Time
+	notHTTP    bool // it is another source's event, which the gateway has made a request of
 }
 
 // GatewayFrom is the Gateway of a library that keeps the event in the request's context.
@@ -44,15 +45,18 @@ func GatewayFrom[E events.APIGatewayProxyRequestContext | events.APIGatewayV2HTT
 		panic("lambdaidem.GatewayFrom: the getter is nil")
 	}
 	return Gateway{func(r *http.Request) (a arrival, _ error) {
-		if event, ok := get(r.Context()); ok {
-			switch e := any(event).(type) {
-			case events.APIGatewayProxyRequestContext:
-				a.caller = restCaller(&e)
-			case events.APIGatewayV2HTTPRequestContext:
-				a.caller = v2Caller(&e)
-			case *events.LambdaFunctionURLRequest:
-				a.caller = urlCaller(&e.RequestContext)
+		a.caller = func() httpx.Caller {
+			if event, ok := get(r.Context()); ok {
+				switch e := any(event).(type) {
+				case events.APIGatewayProxyRequestContext:
+					return restCaller(&e)
+				case events.APIGatewayV2HTTPRequestContext:
+					return v2Caller(&e)
+				case *events.LambdaFunctionURLRequest:
+					return urlCaller(&e.RequestContext)
+				}
 			}
+			return httpx.Caller{}
 		}
 		return a, nil
 	}}
@@ -62,6 +66,10 @@ func GatewayFrom[E events.APIGatewayProxyRequestContext | events.APIGatewayV2HTT
 // caller, the deadline, the request ID and the tenant from the headers that the adapter
 // sets. Use it only where every request comes through the adapter: anywhere else, a
 // client could send those headers and pass for any caller.
+//
+// The adapter posts the events of other sources, such as SQS, to a route of yours. Unless
+// HTTPOptions.Key is set they pass unguarded, with the deadline: guard them in that route,
+// with their own adapter.
 func WebAdapter() Gateway { return Gateway{openWebAdapter} }
 
 func openWebAdapter(r *http.Request) (a arrival, err error) {
@@ -76,11 +84,12 @@ func openWebAdapter(r *http.Request) (a arrival, err error) {
 	const requestContext = "X-Amzn-Request-Context"
 	err = cmp.Or(jsonHeader(r, "X-Amzn-Lambda-Context", &invocation), jsonHeader(r, requestContext, &v1))
 	if v1.HTTPMethod != "" {
-		a.caller = restCaller(&v1)
+		a.caller = func() httpx.Caller { return restCaller(&v1) }
 	} else {
 		err = cmp.Or(err, jsonHeader(r, requestContext, &v2))
-		a.caller = v2Caller(&v2)
+		a.caller = func() httpx.Caller { return v2Caller(&v2) }
 	}
+	a.notHTTP = r.Header.Get(requestContext) == "null"
 	if invocation.RequestID != "" {
 		a.invocation = &lambdacontext.LambdaContext{AwsRequestID: invocation.RequestID, InvokedFunctionArn: invocation.Function, TenantID: invocation.Tenant}
 	}
@@ -107,15 +116,13 @@ func jsonHeader(r *http.Request, name string, into any) (err error) {
 	return nil
 }
 
-// arrive returns the request's caller, and its context with all that the gateway knows.
-func (g Gateway) arrive(r *http.Request) (func() httpx.Caller, context.Context, context.CancelFunc, error) {
-	ctx, cancel := r.Context(), func() {}
+// arrive returns what is known of a request, and its context with all of that.
+func (g Gateway) arrive(r *http.Request) (a arrival, ctx context.Context, cancel context.CancelFunc, err error) {
+	ctx, cancel = r.Context(), func() {}
 	if g.open == nil {
-		return func() httpx.Caller { return httpx.Caller{Certificate: httpx.PeerCertificate(r.TLS), Host: r.Host} }, ctx, cancel, nil
-	}
-	a, err := g.open(r)
-	if err != nil {
-		return nil, ctx, cancel, err
+		a.caller = func() httpx.Caller { return httpx.Caller{Certificate: httpx.PeerCertificate(r.TLS), Host: r.Host} }
+	} else if a, err = g.open(r); err != nil {
+		return arrival{}, ctx, cancel, err
 	}
 	if a.invocation != nil {
 		ctx = lambdacontext.NewContext(ctx, a.invocation)
@@ -123,5 +130,5 @@ func (g Gateway) arrive(r *http.Request) (func() httpx.Caller, context.Context, 
 	if !a.deadline.IsZero() {
 		ctx, cancel = context.WithDeadline(ctx, a.deadline)
 	}
-	return func() httpx.Caller { return a.caller }, ctx, cancel, nil
+	return a, ctx, cancel, nil
 }

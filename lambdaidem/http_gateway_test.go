@@ -66,6 +66,28 @@ func TestWebAdapterKeepsLambdasTenantsApart(t *testing.T) {
 	}
 }
 
+// The adapter would take a 400 for the function's result, and so acknowledge the event.
+func TestWebAdaptersEventOfAnotherSourceReachesItsRouteUnlessKeyMustSeeIt(t *testing.T) {
+	event := func(r *http.Request) {
+		r.Header.Del("Idempotency-Key")
+		throughWebAdapter("null", "null")(r)
+	}
+	route := func(w http.ResponseWriter, r *http.Request) {
+		_, hasDeadline := r.Context().Deadline()
+		_, guarded := lambdaidem.AttemptFrom(r.Context())
+		fmt.Fprintf(w, "deadline %t, guarded %t", hasDeadline, guarded)
+	}
+	a := newHTTPAPI(t, "", nil)
+	a.options = lambdaidem.HTTPOptions{Gateway: lambdaidem.WebAdapter()}
+	if w := httpPost(t.Context(), a.middleware(route), nil, event); w.Body.String() != "deadline true, guarded false" {
+		t.Errorf("got %d %s", w.Code, w.Body)
+	}
+	a.options.Key = func(context.Context, lambdaidem.Request) (string, error) { return "", errDown }
+	if w := httpPost(t.Context(), a.middleware(route), nil, event); w.Code != 400 {
+		t.Errorf("past a Key that refuses it, got %d %s", w.Code, w.Body)
+	}
+}
+
 func TestWebAdaptersHeadersAreBelievedOnlyWhenAskedAndUnambiguous(t *testing.T) {
 	adapter := throughWebAdapter(webAdapterJWT, "null")
 	for cause, c := range map[string]struct {

@@ -19,14 +19,21 @@ import (
 //
 // A guarded request's body is read first, up to 10 MiB; past that the answer is
 // 413. Its response is held back until the outcome is recorded: Flush sends
-// nothing, 1xx responses are dropped, and Hijack is [http.ErrNotSupported].
+// nothing, 1xx responses are dropped, and Hijack is [http.ErrNotSupported]. Trailers are
+// kept. A header that outer middleware set is not stored unless the handler changes it, so
+// a replay has its own request ID. A 404 that left the request's body unread is taken for a
+// router's.
 //
 // If the client hangs up, the handler's context lasts 45 seconds more, within its
 // deadline, so that the work can finish and the retry be a replay.
 //
 // A handler that writes nothing has answered 200, with two exceptions in which the key is
 // released in doubt. If its context has ended, it was cut off, and the answer is 503.
-// Inside echo, it has returned an error, which echo then writes.
+// Inside echo, it has returned an error, which echo then writes; if echo has none, and the
+// handler staged a write or ran a step, the client sees a broken response.
+//
+// A gin bridge that leaves c.Writer in place lets the response out before the outcome is
+// recorded. Its status decides as usual, but a replay is a 409, and the fix is logged.
 //
 // An unguarded request reaches the handler untouched, except that the body is
 // read first if HTTPOptions.Key has to see it.
@@ -44,10 +51,14 @@ func (h *httpGuard) serveHTTP(w http.ResponseWriter, r *http.Request, next http.
 		next.ServeHTTP(w, r)
 		return
 	}
-	caller, ctx, cancel, err := h.Gateway.arrive(r)
+	a, ctx, cancel, err := h.Gateway.arrive(r)
 	defer cancel()
+	if a.notHTTP && h.Key == nil {
+		next.ServeHTTP(w, r.WithContext(ctx)) // to its source, a 400 would say that the work is done
+		return
+	}
 	req := &httpRequest{
-		Request:  Request{Method: method, Path: httpx.SentPath(r), Header: r.Header, Event: r, caller: caller},
+		Request:  Request{Method: method, Path: httpx.SentPath(r), Header: r.Header, Event: r, caller: a.caller},
 		rawQuery: r.URL.RawQuery,
 	}
 	req.read = func() ([]byte, error) {
@@ -74,6 +85,7 @@ func (h *httpGuard) guardHTTP(ctx context.Context, w http.ResponseWriter, r *htt
 	recorder := httpx.NewRecorder(w)
 	defer func() { recorder.Close(final) }()
 	own, err := h.serve(ctx, req, key, keyErr, func(ctx context.Context) (*httpx.Response, error) {
+		recorder.Context = ctx
 		unread := serveBody(ctx, recorder, r, next, req.Body)
 		silent := recorder.Silent()
 		switch first = recorder.Response(); {
@@ -103,7 +115,8 @@ func (h *httpGuard) noteUnseen(ctx context.Context, recorder *httpx.Recorder, st
 			recorder.SpoilSilence()
 		}
 	default:
-		h.logFault(ctx, "the handler wrote to gin's own writer, so its response cannot be replayed: put Middleware around the router, or replace c.Writer", nil)
+		h.logFault(ctx, "the response goes to gin's own writer, so it cannot be replayed: put Middleware around the router, "+
+			"or replace c.Writer and write errors inside the guard", nil)
 	}
 }
 

@@ -34,9 +34,15 @@ type HTTPOptions struct {
 	//
 	// The default joins every identity that was verified: IAM ARN, Cognito
 	// identity, token issuer and subject, authorizer principal, client
-	// certificate. If there is none the answer is 500, and the fix is logged. A key
-	// that comes again with another host, stage or Lambda authorizer's context, or
-	// from another session of its IAM role, is neither run nor replayed: that is a 409.
+	// certificate. If there is none the answer is 500, and the fix is logged. What all
+	// users may share counts as none: an API key, CloudFront's role, an identity pool's
+	// role without the user's own identity, and a certificate behind an authorizer that
+	// names nobody.
+	//
+	// Under the default, a key is neither run nor replayed, but gets a 409, if it comes
+	// again from another session of its IAM role, or with another host, stage, Lambda
+	// authorizer's context, or header or claim whose name suggests a tenant or a user, such
+	// as X-Tenant-Id or org_id. If anything else tells your callers apart, set Scope.
 	Scope func(context.Context, Request) (string, error)
 
 	// Key returns the request's key, or "" if it has none. An error is a 400 or, as
@@ -47,7 +53,9 @@ type HTTPOptions struct {
 
 	// FingerprintFields are the only paths of a JSON body or a form to compare between
 	// duplicates. Method, path and query always count. The default is the whole
-	// body, which is also compared if it has none of them.
+	// body, which is also compared if it has none of them. In a form, data.id names the
+	// field data[id] or data.id, or the id in a field data that holds JSON; data takes in
+	// all of those.
 	FingerprintFields []string
 
 	// KeyOnly takes any request of the same caller with a known key for a duplicate,
@@ -81,9 +89,12 @@ type HTTPOptions struct {
 // the request's signature, and returns the ID of its event.
 //
 // Every request is verified, whatever its method; use Skip for a provider's handshake. An
-// error or an empty ID is a 400, and the store is not touched. Only the ID is compared, so
-// give each sender a guard with its own name. Only a 2xx is stored: after any other
-// response, or a [*Failure] from the handler, a redelivery runs again.
+// error or an empty ID is a 400, and the store is not touched. The body and the query are
+// not compared. Only a 2xx is stored: after any other response, or a [*Failure] from the
+// handler, a redelivery runs again. The Failure of a StageOr is stored as always.
+//
+// An ID that comes again on another path gets a 409, since it may be for another handler or
+// from another sender. Give each webhook a guard with its own name, or a Scope that names it.
 func Webhook(verify func(context.Context, Request) (id string, err error)) *HTTPOptions {
 	if verify == nil {
 		panic("lambdaidem.Webhook: the function that verifies is nil")

@@ -127,6 +127,17 @@ func TestWebhookComparesOnlyTheID(t *testing.T) {
 	})
 }
 
+func TestWebhookNeverAcknowledgesAnIDThatAnotherPathHasSeen(t *testing.T) {
+	httpEachWebhook(t, func(a *httpAPI, signed func(id, body string) httpCall) {
+		a.want(signed("1", "").to("", "/billing"), 201, "run")
+		a.notShown(signed("1", "").to("", "/shipping"), "another path")
+
+		a.options.Scope = func(context.Context, lambdaidem.Request) (string, error) { return "shipping", nil }
+		a.want(signed("1", "").to("", "/shipping"), 201, "run")
+		a.want(signed("1", "").to("", "/v2/shipping"), 201, "replay")
+	})
+}
+
 func TestWebhookRedeliveryRunsAfterAnythingButSuccess(t *testing.T) {
 	httpEachWebhook(t, func(a *httpAPI, signed func(id, body string) httpCall) {
 		for _, status := range []int{400, 404, 422, 302, 500} {

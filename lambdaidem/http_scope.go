@@ -30,10 +30,15 @@ func (r Request) verified() httpx.Caller {
 	return r.caller()
 }
 
+type scopeFunc = func(context.Context, Request) (string, error)
+
+func sameScope(a, b scopeFunc) bool {
+	return reflect.ValueOf(a).Pointer() == reflect.ValueOf(b).Pointer()
+}
+
 // isVerifiedScope reports whether scope is nil, ByRole or BySession.
-func isVerifiedScope(scope func(context.Context, Request) (string, error)) bool {
-	code := reflect.ValueOf(scope).Pointer()
-	return scope == nil || code == reflect.ValueOf(ByRole).Pointer() || code == reflect.ValueOf(BySession).Pointer()
+func isVerifiedScope(scope scopeFunc) bool {
+	return scope == nil || sameScope(scope, ByRole) || sameScope(scope, BySession)
 }
 
 // scoped returns as much of an event as says whose key this is.
@@ -45,6 +50,10 @@ func (h *httpGuard) scoped(ctx context.Context, r Request, key string) (e protoc
 		if role, ok := caller.Role(); ok && h.Scope == nil {
 			e.RoleKey = JoinKey(role.String(), key)
 		}
+	} else if h.webhook && sameScope(h.Scope, Public) {
+		// Another path may be another sender or handler. It cannot have keys of its own,
+		// since a signature seldom covers the path.
+		e.Setting = map[string]string{"path": r.Path}
 	}
 	ask := h.Scope
 	if ask == nil {

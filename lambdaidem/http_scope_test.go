@@ -300,3 +300,44 @@ func TestHTTPRetryWithARefreshedTokenIsReplayed(t *testing.T) {
 		}
 	}
 }
+
+func TestHTTPUsersBehindCloudFrontsSignatureAreNotOneCaller(t *testing.T) {
+	for _, scope := range []func(context.Context, lambdaidem.Request) (string, error){nil, lambdaidem.ByRole, lambdaidem.BySession} {
+		httpEachIAM(t, func(a *httpAPI) {
+			a.options.Scope = scope
+			a.want(httpKeyed("k", "").by("arn:aws:sts::1:assumed-role/OriginAccessControlRole/OriginAccessSession"), 500, "refusal")
+			if log := a.log.String(); !strings.Contains(log, "HTTPOptions.Scope") {
+				a.Errorf("logged %s", log)
+			}
+		})
+	}
+}
+
+func TestHTTPOneCallerWhoseHeaderNamesAnotherTenantOrUserNeverGetsTheFirstResponse(t *testing.T) {
+	httpEachIAM(t, func(a *httpAPI) {
+		for _, name := range []string{"X-Tenant-Id", "Stripe-Account", "X-Org-Slug", "X-Workspace-Uuid", "X-Forwarded-User", "On-Behalf-Of", "X-Api-Key"} {
+			a.want(httpKeyed(name, "", name, "a", "User-Agent", "1", "X-Request-Id", "1").by(httpUser), 201, "run")
+			a.want(httpKeyed(name, "", strings.ToLower(name), "a", "User-Agent", "2", "X-Request-Id", "2", "X-Amz-Date", "2").by(httpUser), 201, "replay")
+			a.notShown(httpKeyed(name, "", name, "secret").by(httpUser), name)
+			a.notShown(httpKeyed(name, "").by(httpUser), "another")
+		}
+		a.want(httpKeyed("hosts", "", "X-Forwarded-Host", "a.test", "X-Forwarded-Host", "b.test").by(httpUser), 201, "run")
+		a.notShown(httpKeyed("hosts", "", "X-Forwarded-Host", "a.test", "X-Forwarded-Host", "secret.test").by(httpUser), "another host")
+	})
+}
+
+func TestHTTPOneUserWhoseTokenNamesAnotherTenantNeverGetsTheFirstResponse(t *testing.T) {
+	for _, wrap := range []httpAdapter{httpREST, httpV2} {
+		a := newHTTPAPI(t, "", wrap)
+		a.options.Scope = nil
+		for _, name := range []string{"org_id", "custom:tenantId", "tid", "https://shop.test/account"} {
+			of := func(tenant, session string) httpCall {
+				claims := fmt.Sprintf(`"claims":{"iss":"i","sub":"s",%q:%q,"sid":%q}`, name, tenant, session)
+				return httpKeyed(name, "").with(`"authorizer":{` + claims + `,"jwt":{` + claims + `}}`)
+			}
+			a.want(of("a", "1"), 201, "run")
+			a.want(of("a", "2"), 201, "replay")
+			a.notShown(of("secret", "1"), name)
+		}
+	}
+}

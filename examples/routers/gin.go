@@ -16,10 +16,15 @@ func Gin(idempotent func(http.Handler) http.Handler) gin.HandlerFunc {
 		client, request := c.Writer, c.Request
 		defer func() { c.Writer, c.Request = client, request }()
 		idempotent(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			c.Writer, c.Request = &heldWriter{ResponseWriter: client, held: w}, r
+			if c.Request = r; w == client { // the request is not guarded, and may stream
+				c.Next()
+				return
+			}
+			c.Writer = &heldWriter{ResponseWriter: client, held: w}
 			c.Next()
 			if len(c.Errors) > 0 && c.Writer.Status() < http.StatusBadRequest && !c.Writer.Written() {
-				c.Status(http.StatusInternalServerError) // an error that nobody wrote is no success
+				c.Status(http.StatusInternalServerError) // no success, but outer middleware may yet write the error
+				return
 			}
 			c.Writer.WriteHeaderNow()
 		})).ServeHTTP(client, request)
@@ -38,6 +43,10 @@ type heldWriter struct {
 func (w *heldWriter) Header() http.Header { return w.held.Header() }
 func (w *heldWriter) Written() bool       { return w.written }
 func (w *heldWriter) Flush()              { w.WriteHeaderNow() }
+
+func (w *heldWriter) CloseNotify() <-chan bool {
+	return w.held.(interface{ CloseNotify() <-chan bool }).CloseNotify()
+}
 
 func (w *heldWriter) WriteHeaderNow() {
 	w.written = true

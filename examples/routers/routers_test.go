@@ -3,8 +3,11 @@ package routers_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"maps"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/gin-gonic/gin"
+	"github.com/go-chi/chi/v5/middleware"
 	"github.com/labstack/echo/v4"
 	echomiddleware "github.com/labstack/echo/v4/middleware"
 	echo5 "github.com/labstack/echo/v5"
@@ -30,6 +34,11 @@ var cases = map[string]func(*shop){
 		s.gets(request{}, 201, "run 1", replay)
 		s.gets(request{caller: "seller"}, 201, "run 2", first)
 		s.did(2, 2)
+	},
+	"a quoted key may hold a comma": func(s *shop) {
+		r := request{header: map[string]string{"idempotency-key": `"a,b"`}}
+		s.gets(r, 201, "run 1", first)
+		s.gets(r, 201, "run 1", replay)
 	},
 	"a status with no body is replayed": func(s *shop) {
 		s.does(func(context.Context) (int, string) { return 204, "" })
@@ -239,6 +248,84 @@ func TestGinErrorThatNobodyWroteIsNoSuccess(t *testing.T) {
 	})
 	s.gets(request{}, 500, "", first)
 	s.did(1, 0)
+}
+
+func TestGinErrorThatOuterMiddlewareWritesReachesTheClientAndCommitsNothing(t *testing.T) {
+	s := newShop(t, rig.Table(t), lambdaidem.Config{})
+	serveDirectly(s, func(idempotent wrap) http.Handler {
+		router := newGin()
+		router.Use(func(c *gin.Context) {
+			c.Next()
+			c.JSON(402, c.Errors.JSON())
+		}, routers.Gin(idempotent))
+		router.POST("/charges", func(c *gin.Context) {
+			s.charge(c.Request.Context())
+			_ = c.Error(errors.New("declined"))
+		})
+		router.GET("/charges", func(c *gin.Context) { _ = c.Error(errors.New("declined")) })
+		return router
+	})
+	s.gets(request{}, 402, "declined", first)
+	s.gets(request{method: "GET"}, 402, "declined", first)
+	s.did(1, 0)
+}
+
+func TestGinStreamIsHeldBackIfGuardedAndFlushedIfNot(t *testing.T) {
+	table := rig.Table(t)
+	for _, around := range []bool{true, false} {
+		s, router := newShop(t, table, lambdaidem.Config{}), newGin()
+		idempotent := lambdaidem.Middleware(s.guard, &lambdaidem.HTTPOptions{Scope: lambdaidem.Public})
+		h := idempotent(router)
+		if !around {
+			h = router.Use(routers.Gin(idempotent)).(*gin.Engine)
+		}
+		router.POST("/", func(c *gin.Context) {
+			c.Stream(func(w io.Writer) bool {
+				fmt.Fprint(w, s.runs.Add(1))
+				return s.runs.Load() < 3
+			})
+		})
+		router.GET("/", func(c *gin.Context) { c.Writer.Flush() })
+		for _, method := range []string{"POST", "POST", "GET"} {
+			r, w := httptest.NewRequest(method, "/", nil), httptest.NewRecorder()
+			r.Header.Set("Idempotency-Key", "k")
+			if h.ServeHTTP(w, r); w.Flushed != (method == "GET") || method == "POST" && w.Body.String() != "123" {
+				t.Errorf("around: %t; %s got %d %q, flushed: %t", around, method, w.Code, w.Body, w.Flushed)
+			}
+		}
+	}
+}
+
+func TestTimeoutMiddlewareInsideTheGuardLeavesDoubt(t *testing.T) {
+	table := rig.Table(t)
+	inEcho := func(*testing.T) http.Handler {
+		router := newEcho()
+		router.POST("/charges", func(c echo.Context) error {
+			<-c.Request().Context().Done()
+			return c.Request().Context().Err()
+		}, echomiddleware.ContextTimeout(time.Millisecond))
+		return router
+	}
+	for name, c := range map[string]struct {
+		router func(*testing.T) http.Handler
+		path   string
+		status int
+	}{
+		"echo": {inEcho, "", 503}, "echo, indented": {inEcho, "/charges?pretty", 503},
+		"chi": {func(*testing.T) http.Handler {
+			return middleware.Timeout(time.Millisecond)(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+		}, "", 504},
+		"net/http": {func(t *testing.T) http.Handler {
+			return http.TimeoutHandler(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-t.Context().Done() }), time.Millisecond, "")
+		}, "", 503},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newShop(t, table, lambdaidem.Config{HoldInDoubt: true})
+			serveDirectly(s, func(idempotent wrap) http.Handler { return idempotent(c.router(t)) })
+			s.gets(request{path: c.path}, c.status, "", first)
+			s.gets(request{path: c.path}, 409, "request_in_doubt", first)
+		})
+	}
 }
 
 func TestGzipAndCORSInsideTheGuardSuitTheRetryToo(t *testing.T) {

@@ -35,7 +35,7 @@ type Run struct {
 func (r *Response) Answer(run Run) (store.Answer, error) {
 	failed := r.Status >= http.StatusBadRequest
 	switch {
-	case doubtful(r.Status), r.Unseen && r.Status == 0:
+	case r.doubtful(), r.Unseen && r.Status == 0:
 		return store.Answer{}, verdict.Uncertain(NotStored(r.Status))
 	case retryable(r.Status), failed && run.CutOff, !run.Traces && r.unrouted(), run.SuccessOnly && r.Status >= http.StatusMultipleChoices:
 		return store.Answer{}, NotStored(r.Status)
@@ -51,8 +51,15 @@ func retryable(status int) bool {
 	return status >= 500 || slices.Contains([]int{401, 403, 408, 409, 425, 429, 499}, status)
 }
 
-// doubtful reports whether a status is one of those that do not say that nothing was done.
-func doubtful(status int) bool { return status == 500 || status == 502 || status == 504 }
+// What the timeout middleware of net/http, echo and gin say, perhaps in mid-charge.
+var timedOut = []string{
+	"<html><head><title>Timeout</title></head><body><h1>Timeout</h1></body></html>", `{"message":"Service Unavailable"}`, "Request Timeout",
+}
+
+// doubtful reports whether the response is one of those that do not say that nothing was done.
+func (r *Response) doubtful() bool {
+	return r.Status == 500 || r.Status == 502 || r.Status == 504 || (r.Status == 503 || r.Status == 408) && r.says(timedOut)
+}
 
 // What net/http, chi, gin and echo say when they have no route.
 var noRoute = []string{"404 page not found", `{"message":"Not Found"}`}
@@ -63,6 +70,14 @@ func (r *Response) unrouted() bool {
 	if r.Status != http.StatusNotFound {
 		return r.Status == http.StatusMethodNotAllowed
 	}
+	return r.Unread || r.Unseen || r.says(noRoute)
+}
+
+// says reports whether the body is one of the texts, spaces aside: echo indents its JSON
+// in debug mode, or if the query asks it to.
+func (r *Response) says(texts []string) bool {
+	const longest = 256
 	plain, _ := r.inflated()
-	return r.Unread || r.Unseen || slices.Contains(noRoute, strings.TrimSpace(plain.Body))
+	unspaced := func(text string) string { return strings.Join(strings.Fields(text), "") }
+	return len(plain.Body) <= longest && slices.ContainsFunc(texts, func(text string) bool { return unspaced(text) == unspaced(plain.Body) })
 }

@@ -15,22 +15,21 @@ const (
 
 // ParseKey returns the key in the values of the Idempotency-Key header, or "" if
 // there are none. Gateways join repeated headers with commas, so a comma outside
-// quotes parts two keys, which must agree. Its errors are a [*Problem].
+// quotes parts two keys, which must agree. aws-lambda-go-api-proxy splits a header at
+// every comma, so the values are read as one. Its errors are a [*Problem].
 func ParseKey(values []string) (string, error) {
 	key := ""
-	for _, rest := range values {
-		for more := true; more; {
-			var item string
-			item, rest, more = cutItem(rest)
-			item = strings.Trim(item, blanks)
-			if item == "" || len(item) > maxKey || strings.ContainsFunc(item, func(r rune) bool { return r < ' ' || r > '~' }) {
-				return "", KeyMalformed
-			}
-			if key != "" && key != item {
-				return "", KeyAmbiguous
-			}
-			key = item
+	for rest, more := strings.Join(values, ","), len(values) > 0; more; {
+		var item string
+		item, rest, more = cutItem(rest)
+		item = strings.Trim(item, blanks)
+		if item == "" || len(item) > maxKey || strings.ContainsFunc(item, func(r rune) bool { return r < ' ' || r > '~' }) {
+			return "", KeyMalformed
 		}
+		if key != "" && key != item {
+			return "", KeyAmbiguous
+		}
+		key = item
 	}
 	return key, nil
 }

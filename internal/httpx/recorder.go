@@ -1,6 +1,7 @@
 package httpx
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"maps"
@@ -13,6 +14,9 @@ import (
 // Recorder holds a handler's response back from the client. It has no Unwrap and
 // no Hijack, either of which would let bytes out before the outcome is recorded.
 type Recorder struct {
+	// Context is the handler's, once that runs.
+	Context context.Context
+
 	client http.ResponseWriter
 	header http.Header
 	status int
@@ -67,6 +71,16 @@ func (r *Recorder) sink() io.Writer {
 
 // Flush implements [http.Flusher]. It fixes the status and sends nothing.
 func (r *Recorder) Flush() { r.sink() }
+
+// CloseNotify serves gin's Stream, which panics on a writer without it. It fires when the
+// handler must stop, which is later than when the client leaves.
+func (r *Recorder) CloseNotify() <-chan bool {
+	closed := make(chan bool, 1)
+	if r.Context != nil {
+		context.AfterFunc(r.Context, func() { closed <- true })
+	}
+	return closed
+}
 
 // SetWriteDeadline serves [http.ResponseController].
 func (r *Recorder) SetWriteDeadline(t time.Time) error {

@@ -43,10 +43,11 @@ type Caller struct {
 	// Authorized says that an authorizer admitted the request.
 	Authorized bool
 
-	// Where the request was made, and what a Lambda authorizer said of it. They are no
-	// part of the scope: see [Caller.Setting].
+	// Where the request was made, and what a Lambda authorizer or a token said of it. They
+	// are no part of the scope: see [Caller.Setting].
 	Host, Stage string
 	Context     map[string]any
+	Claims      map[string]string
 }
 
 // Scope returns the default scope, or [ErrUnverified].
@@ -57,15 +58,18 @@ func (c Caller) Scope() (string, error) {
 	return "", ErrUnverified
 }
 
-// poolSession is the name of every session that a Cognito identity pool starts.
-const poolSession = "/CognitoIdentityCredentials"
+// signsForAll reports whether the ARN is one that all users have: that of a Cognito
+// identity pool's sessions, or of CloudFront's origin access control.
+func (c Caller) signsForAll() bool {
+	return strings.HasSuffix(c.IAM, "/CognitoIdentityCredentials") || strings.Contains(c.IAM, ":assumed-role/OriginAccessControlRole/")
+}
 
 // Role returns the caller without the name of its session, and whether it had one that
 // may change.
 func (c Caller) Role() (Caller, bool) {
 	_, name, _ := strings.Cut(c.IAM, ":assumed-role/")
 	_, session, ok := strings.Cut(name, "/")
-	if !ok || strings.HasSuffix(c.IAM, poolSession) {
+	if !ok || c.signsForAll() {
 		return c, false
 	}
 	c.IAM = strings.TrimSuffix(c.IAM, "/"+session)
@@ -77,8 +81,7 @@ func (c Caller) String() string {
 	if c.Subject == "" {
 		c.Issuer = "" // it alone names nobody
 	}
-	if c.Cognito == "" && strings.HasSuffix(c.IAM, poolSession) {
-		// All users of an identity pool have this ARN, and a function URL passes on no more.
+	if c.Cognito == "" && c.signsForAll() { // a function URL passes on no more than the ARN
 		return ""
 	}
 	if c.Authorized && c.IAM+c.Cognito+c.Subject+c.Principal == "" {

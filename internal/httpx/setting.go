@@ -10,15 +10,51 @@ import (
 )
 
 // Setting returns what, besides the default scope, may tell two callers or tenants
-// apart. header may say more of the host. Its names and values are part of the stored
-// format.
+// apart. header has canonical names. The setting's names and values are part of the
+// stored format.
 func (c Caller) Setting(header http.Header) map[string]string {
-	setting := map[string]string{"host": hosts(c.Host, header.Get("Host"), header.Get("X-Forwarded-Host"))}
+	setting := map[string]string{"host": hosts(c.Host, header.Get("Host"), strings.Join(header["X-Forwarded-Host"], ","))}
 	if c.Stage != "" && c.Stage != "$default" {
 		setting["stage"] = c.Stage
 	}
 	flatten(setting, "authorizer", c.Context)
+	for name, values := range header {
+		if namesParty(name) {
+			setting[member("header", name)] = strings.Join(values, ",")
+		}
+	}
+	for name, value := range c.Claims {
+		if namesParty(name) {
+			setting[member("claim", name)] = value
+		}
+	}
 	return setting
+}
+
+func member(of, name string) string { return of + "[" + strconv.QuoteToASCII(name) + "]" }
+
+// bare spells a name without its letter case and separators.
+func bare(name string) string { return separators.Replace(strings.ToLower(name)) }
+
+var parties = []string{
+	"tenant", "org", "organization", "organisation", "workspace", "account", "team", "project", "company",
+	"merchant", "customer", "user", "onbehalfof", "apikey",
+}
+
+// namesParty reports whether a header or a claim seems to say for whom a request is made.
+// The others cannot be compared: too many change with each try, or each new token.
+func namesParty(name string) bool {
+	name = bare(name)
+	if name == "tid" { // Microsoft Entra's tenant
+		return true
+	}
+	for _, suffix := range [...]string{"uuid", "id", "name", "slug", "code"} {
+		if stem, ok := strings.CutSuffix(name, suffix); ok {
+			name = stem
+			break
+		}
+	}
+	return slices.ContainsFunc(parties, func(party string) bool { return strings.HasSuffix(name, party) })
 }
 
 // hosts spells each name once, and in one way.
@@ -43,10 +79,10 @@ var (
 // no objects there, so authorizers pass them as strings of JSON.
 func flatten(setting map[string]string, path string, object map[string]any) {
 	for name, value := range object {
-		if value == nil || passing.MatchString(separators.Replace(strings.ToLower(name))) {
+		if value == nil || passing.MatchString(bare(name)) {
 			continue
 		}
-		at := path + "[" + strconv.QuoteToASCII(name) + "]"
+		at := member(path, name)
 		text, isText := value.(string)
 		if !isText {
 			data, _ := json.Marshal(value) // it was decoded from JSON

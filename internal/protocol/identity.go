@@ -115,7 +115,7 @@ const compareLess = "name the fields that must agree in FingerprintFields (to Do
 func (who *Identity) differs(r *store.Record) error {
 	if len(r.Setting) > 0 && len(who.setting.stored) > 0 && !slices.Equal(r.Setting, who.setting.stored) {
 		name, _ := who.setting.changed(r.Setting)
-		return fmt.Errorf("%w: the first request had another %s; set Scope to say who the caller is", verdict.ErrOtherCaller, cmp.Or(name, "authorizer context"))
+		return fmt.Errorf("%w: the first request had another %s; set Scope to say who the caller is", verdict.ErrOtherCaller, cmp.Or(name, "set of names in its authorizer context, claims or headers"))
 	}
 	if who.keyOnly {
 		return nil

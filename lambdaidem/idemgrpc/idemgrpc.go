@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -46,7 +45,8 @@ type Options struct {
 	//
 	// The default is the client certificate that the server verified; without one the
 	// answer is Internal, and the fix is logged. A key that comes again for another
-	// authority is neither run nor replayed.
+	// authority, or with other metadata that names a tenant or a user, is neither run nor
+	// replayed.
 	Scope func(context.Context) (string, error)
 
 	// Methods are the only ones to guard, each as "/package.Service/Method". The
@@ -84,7 +84,18 @@ func Public(context.Context) (string, error) { return httpx.Public, nil }
 //
 // If the caller cancels or its deadline passes, the handler's context lasts 45 seconds
 // more, so that the work can finish and the retry be a replay. An earlier deadline
-// that the server has set stands.
+// that the server has set stands. Go hides a later one, so to cap a handler's time, chain
+// that interceptor after this one.
+//
+// A Failure gets its code by its Status: InvalidArgument for 400 and 422, PermissionDenied
+// for 403, NotFound for 404, AlreadyExists for 409, Internal for 5xx, and otherwise
+// FailedPrecondition. Its Code is the reason of an ErrorInfo detail. One with no Status is a
+// bare Internal. Give StageOr a Failure, not a gRPC status. A refusal that is joined with
+// the error of an unfinished step is not stored: the client gets Unavailable.
+//
+// The order of a map's entries is not compared, even inside an Any of a known type, up to
+// four levels deep. Unknown fields count by their bytes, so a retry may be refused as reused
+// if a deploy between its tries adds a field that the client was already sending.
 //
 // It panics if the options cannot work.
 func UnaryServerInterceptor(g *lambdaidem.Guard, o *Options) grpc.UnaryServerInterceptor {
@@ -222,13 +233,14 @@ func (i *interceptor) scope(ctx context.Context) (scope string, setting map[stri
 	if i.Scope != nil {
 		scope, err = i.Scope(ctx)
 	} else {
-		caller := httpx.Caller{Host: strings.Join(metadata.ValueFromIncomingContext(ctx, ":authority"), ",")}
+		md, _ := metadata.FromIncomingContext(ctx)
+		caller := httpx.Caller{Host: strings.Join(md[":authority"], ",")}
 		if p, ok := peer.FromContext(ctx); ok {
 			info, _ := p.AuthInfo.(credentials.TLSInfo)
 			caller.Certificate = httpx.PeerCertificate(&info.State)
 		}
 		scope, err = caller.Scope()
-		setting = caller.Setting(http.Header{"X-Forwarded-Host": metadata.ValueFromIncomingContext(ctx, "x-forwarded-host")})
+		setting = caller.Setting(httpx.Header(nil, md))
 	}
 	scope, err = httpx.Scope(scope, err, "require and verify client certificates, or set idemgrpc.Options.Scope (to idemgrpc.Public if callers are anonymous)")
 	return scope, setting, err

@@ -344,6 +344,18 @@ func TestOneCallerOnTwoAuthoritiesNeverGetsTheOthersAnswer(t *testing.T) {
 	s.as("buyer", grpc.WithAuthority("a.test:443")).want("k", 1, "run 1 replayed")
 }
 
+func TestOneCallerWhoseMetadataNamesAnotherTenantNeverGetsTheFirstAnswer(t *testing.T) {
+	s := start(t, idemgrpc.Options{})
+	of := func(tenant string) grpc.DialOption {
+		return grpc.WithUnaryInterceptor(func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, o ...grpc.CallOption) error {
+			return invoke(metadata.AppendToOutgoingContext(ctx, "x-tenant-id", tenant), method, req, reply, cc, o...)
+		})
+	}
+	s.as("buyer", of("a")).want("k", 1, "run 1")
+	s.as("buyer", of("b")).want("k", 1, "FailedPrecondition IDEMPOTENCY_KEY_IN_USE")
+	s.as("buyer", of("a")).want("k", 1, "run 1 replayed")
+}
+
 func TestKeyOnlyComparesNeitherMethodNorMessage(t *testing.T) {
 	c := start(t, idemgrpc.Options{KeyOnly: true}).as("buyer")
 	c.want("k", 1, "run 1")
