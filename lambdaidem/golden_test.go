@@ -3,6 +3,7 @@ package lambdaidem_test
 import (
 	"context"
 	"flag"
+	"fmt"
 	"os"
 	"slices"
 	"testing"
@@ -34,6 +35,46 @@ func TestGoldenIDsAndAttemptKeys(t *testing.T) {
 			return "", err
 		})
 		f.is(err, nil)
+	})
+}
+
+func TestGoldenDigestsOfFormat2(t *testing.T) {
+	withFixture(t, config{}, func(f *fixture) {
+		run := lambdaidem.Batch(f.guard, func(context.Context, int) error { return nil }, &lambdaidem.BatchOptions[int]{FingerprintFields: []string{"price"}})
+		f.is(run(f.Context(), []lambdaidem.Message[int]{{
+			Key: "o-1", Payload: []byte(`{"price": 19.90, "id": "o-1"}`), Labels: map[string]string{"Type": "Placed", "@queue": "orders", "b3": "1"},
+		}})[0], nil)
+		r, err := f.guard.Lookup(f.Context(), "o-1")
+		f.is(err, nil)
+		f.equal(fmt.Sprintf("%x", r.Fingerprint), "3a85ade39cecbe4a49120f0db0e3b653f9bd23bb46f89294077817f02a3bd869")
+		f.equal(fmt.Sprintf("%x", r.Fields), "[{45a2ec36 b75bb789baa0e1f5121ef9b8}]")
+		f.equal(fmt.Sprintf("%x", r.Labels), "[{1ca0d779 186f65a3cd315f0be5866158} {17ceabf1 562c04452db91042db4e1afc}]")
+	})
+}
+
+// showing is a cipher that keeps all that it is given.
+type showing struct{ lambdaidem.Cipher }
+
+func (showing) Encrypt(text, associated []byte) ([]byte, error) {
+	return slices.Concat(associated, []byte("|"), text), nil
+}
+
+func TestGoldenSealAndUndoKey(t *testing.T) {
+	withFixture(t, config{Name: "charge", Cipher: showing{}}, func(f *fixture) {
+		id, _ := lambdaidem.RecordID("charge", "", "order-1")
+		_, _ = lambdaidem.Do(f.Context(), f.guard, "order-1", nil, func(ctx context.Context) (string, error) {
+			_, err := lambdaidem.Step(ctx, "s", func(context.Context) (string, error) { return "paid", nil })
+			f.is(err, nil)
+			lambdaidem.Undo(ctx, "refund", func(ctx context.Context) error {
+				a, _ := lambdaidem.AttemptFrom(ctx)
+				f.equal(a.Key, "4e4d36ff-0440-8593-b7ba-fabab97c5398")
+				return nil
+			})
+			return "", &lambdaidem.Failure{Code: "No"}
+		})
+		r := f.Store.Get(f.Context(), []string{id})[0].Record
+		f.equal(r.Undos[0].Done, true)
+		f.equal(string(r.Steps[0].Answer.Data), "\x01\x00\x47"+id+"s|\x00paid")
 	})
 }
 

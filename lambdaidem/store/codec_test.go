@@ -2,6 +2,7 @@ package store_test
 
 import (
 	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"hash/crc32"
 	"reflect"
@@ -22,6 +23,16 @@ var sample = store.Record{
 	Fields: []store.Mark{{Name: [4]byte{1}}, {Value: [12]byte{11: 2}}}, Labels: []store.Mark{{Name: [4]byte{3: 3}}}, Setting: []store.Mark{{Value: [12]byte{4}}},
 	Reopened: true, Committed: true, Lapses: 2, Errors: 200, Undos: []store.Undo{{Name: "u"}, {Name: "v", Done: true}},
 	Receipt: "receipt", Place: 9999, Done: []byte{0, 0x80}, Session: "session",
+}
+
+// This was computed from docs/internals/format.md by a separate program, and must open in every release.
+func TestFormat2StillOpens(t *testing.T) {
+	golden, _ := hex.DecodeString("02010701020000000000000000000000000000000000000000000000000000000000000a6f776e6572d8040e7265717565737401" +
+		"80c0a8ca9a3a808095e789c60404010000000000000000000000000000000000000000000000000000000000000202000000030000000000000000000000000200000000" +
+		"0400000000000000000000000490030e726563656970749e9c010400800e73657373696f6e0402750002760101010200026100000002620200023108636f64654ad3bdc1")
+	if got, err := store.Decode("id", golden); err != nil || !reflect.DeepEqual(*got, sample) {
+		t.Errorf("got %+v, %v", got, err)
+	}
 }
 
 func TestEveryFlippedBitAndEveryTruncationIsAnError(t *testing.T) {
