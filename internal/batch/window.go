@@ -53,7 +53,7 @@ func (w *window) await(k *sharedKey, mayAsk bool) bool {
 	mayAsk = mayAsk && w.io.Outage() == nil
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if mayAsk && w.ahead < w.workers && w.room()-w.ahead >= w.workers && len(w.queue) > 0 {
+	if mayAsk && w.ahead < w.workers && w.size-w.ahead >= w.workers && len(w.queue) > 0 {
 		w.fetching.Go(w.fill(nil))
 	}
 	return true
@@ -71,7 +71,7 @@ func (w *window) fill(first *sharedKey) func() {
 		}
 	}
 	add(first)
-	for room := w.room(); len(w.queue) > 0 && w.ahead < room; w.queue = w.queue[1:] {
+	for ; len(w.queue) > 0 && w.ahead < w.size; w.queue = w.queue[1:] {
 		if it := w.queue[0]; !w.skipped[it.Group] {
 			add(it.key)
 		}
@@ -103,15 +103,6 @@ func (w *window) drop(it *Item) {
 		}
 		w.skipped[it.Group] = true
 	}
-}
-
-// room returns the most keys to have claimed and not yet reached. While the table is
-// short of capacity, each is claimed only as it starts.
-func (w *window) room() int {
-	if w.io.Pressed() {
-		return 0
-	}
-	return w.size
 }
 
 // windowSize returns the size of a window while all is well.
