@@ -6,7 +6,7 @@ MODULES := $(sort $(patsubst %/go.mod,%,$(shell find . -name go.mod -not -path '
 # Every package that has a SIGKILL test.
 KILLED = $(sort $(dir $(shell grep -rl --include '*_test.go' '^func TestSIGKILL' .)))
 
-.PHONY: test demo crash bench sim lint tidy
+.PHONY: test demo crash bench sim mutants lint tidy
 
 # Every test, with the race detector, on the local stack. The small modules run beside the root.
 test:
@@ -26,6 +26,10 @@ bench:
 # A million seeded runs of the protocol under injected faults.
 sim:
 	go test ./internal/sim -run TestSimulation -timeout 0 -seeds 1000000
+
+# Takes each rule out of the guard in turn, and wants a simulation to notice.
+mutants:
+	go test ./internal/sim/mutants -count=1 -v -timeout 0 -build
 
 lint:
 	set -e; for module in $(MODULES); do \

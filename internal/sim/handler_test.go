@@ -123,6 +123,13 @@ func (c *call) work(r *run, d dice) ending {
 	c.locked(func() { c.mayCrash(d, "crash before an effect") })
 	took := d.upTo(pick(d, time.Millisecond, time.Millisecond, time.Millisecond, 200*time.Millisecond, 5*time.Second, 3*cmp.Or(c.Lease, maxLease)))
 	heeded := pick(d, r.ctx, r.ctx, c.life)
+	if c.Freezes && d.percent(15) {
+		took, heeded = d.upTo(3*shortRetention), c.life
+		c.locked(func() {
+			c.count("process frozen")
+			c.cutFrom, c.cutTo = time.Now(), time.Now().Add(took)
+		})
+	}
 	wasLive := r.ctx.Err() == nil
 	if heeded != r.ctx {
 		c.locked(func() { c.deafUntil = max(c.deafUntil, time.Since(c.started)+took) })

@@ -201,7 +201,9 @@ func (c *call) fate(parts []part) (dice, fault) {
 		return d, none
 	case now.After(c.cutFrom) && now.Before(c.cutTo):
 		return d, partitioned
-	case d.percent(c.FaultPercent):
+	case c.Duel && d.percent(c.FaultPercent):
+		return d, slow
+	case !c.Duel && d.percent(c.FaultPercent):
 		return d, pick(d, faults...)
 	}
 	return d, none

@@ -30,7 +30,7 @@ var mustOccur = []string{
 
 	"crash before a request", "crash after a request", "crash before an effect", "crash after an effect",
 	"crash at a random time", "crash at the deadline", "crash before acknowledging", "caller cancelled",
-	"call outlived its deadline", "clock skewed", "clock stepped back during a call",
+	"call outlived its deadline", "process frozen", "clock skewed", "clock stepped back during a call",
 	"record swept", "expired record replaced", "record forgotten", "forget refused",
 
 	"lease renewed", "lease taken from a dead owner", "lease taken from a live owner", "handler interrupted",

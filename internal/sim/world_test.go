@@ -44,6 +44,8 @@ type settings struct {
 
 	FaultPercent, CrashPercent         int
 	Skew, Partitions, Forgets, Retries bool
+	Freezes                            bool // a handler may stop, cut off, until its record has expired
+	Duel                               bool // bulk calls write their receipts often, while slow rivals take them over
 }
 
 // world is one seed's run.
@@ -94,7 +96,11 @@ func newWorld(seed uint64) *world {
 	}
 	if w.Source != direct && d.percent(2) {
 		w.Processes, w.Calls, w.Keys = 2, 2, 26+d.IntN(30)
+	} else if w.Duel = w.Source != direct && d.percent(10); w.Duel {
+		w.Keys, w.BulkPercent, w.BulkSize, w.Fit = 4, 100, 0, 1
+		w.Lease, w.Skew, w.Hold, w.FaultPercent, w.CrashPercent = 4*time.Second, true, false, 50, 0
 	}
+	w.Freezes = w.Retention == shortRetention && d.percent(30)
 	w.fillQueue(d)
 	return w
 }
@@ -215,7 +221,7 @@ func (w *world) fillQueue(d dice) {
 		w.queue = append(w.queue, &message{n: len(w.queue), key: k, payload: payload, group: group})
 	}
 	for n := range w.Keys {
-		k := &key{n: n, name: fmt.Sprint("k", n), stages: d.percent(40), hasSteps: d.percent(30)}
+		k := &key{n: n, name: fmt.Sprint("k", n), stages: d.percent(40) || w.Duel, hasSteps: d.percent(30)}
 		w.keys[must(lambdaidem.RecordID(guardName, "", k.name))] = k
 		k.hasUndo = k.hasSteps && d.percent(50)
 		k.stages = k.stages || k.hasUndo

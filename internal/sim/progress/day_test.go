@@ -43,6 +43,7 @@ type message struct {
 	id                        string
 	receives, runs            int
 	acknowledged, notRecorded bool
+	firstRunAfter             time.Duration // the day began
 }
 
 // day is some batches that arrive at a steady rate. Each is redelivered, less what was acknowledged,
@@ -57,6 +58,7 @@ type day struct {
 	unguarded   bool // the function has no library, and makes one write for each message
 	seed        uint64
 
+	began time.Time
 	table *table
 	mu    sync.Mutex // guards idle and the messages
 	idle  []*lambdaidem.Guard
@@ -77,7 +79,7 @@ func (i invocation) dead() bool                   { return i.life.Err() != nil }
 func (d *day) run(t *testing.T) {
 	synctest.Test(t, func(*testing.T) {
 		d.table = &table{records: memstore.New(), capacity: d.capacity, hot: map[string]bool{}, dice: rand.New(rand.NewPCG(d.seed, 0))}
-		d.byID = map[string]*message{}
+		d.began, d.byID = time.Now(), map[string]*message{}
 		for n, m := range slices.Concat(d.batches...) {
 			m.id = strconv.Itoa(n)
 			id, _ := lambdaidem.RecordID("day", "", m.id)
@@ -156,7 +158,9 @@ func (d *day) instance() *lambdaidem.Guard {
 
 func (d *day) handle(ctx context.Context, in events.SQSMessage) error {
 	m, i := d.byID[in.MessageId], invocationOf(ctx)
-	m.runs++
+	if m.runs++; m.runs == 1 {
+		m.firstRunAfter = time.Since(d.began)
+	}
 	sleep(ctx, 10*time.Millisecond)
 	switch m.kind {
 	case good:

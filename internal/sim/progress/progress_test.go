@@ -34,13 +34,28 @@ func TestOneBadMessageTakesNoOtherWithIt(t *testing.T) {
 	}
 }
 
-// A slow failure must cost its neighbours nothing, not even a receive.
-func TestASlowFailureDoesNotSetThePace(t *testing.T) {
-	d := day{batches: [][]*message{batchOf(10, map[int]kind{0: failsLate})}, timeout: 30 * time.Second}
+// Neither may cost its neighbours anything, not even a receive.
+func TestASlowFailureOrAHotKeyDoesNotSetThePace(t *testing.T) {
+	for _, bad := range []kind{failsLate, throttled} {
+		for _, hold := range []bool{false, true} { // with it, keys are claimed one by one
+			d := day{batches: [][]*message{batchOf(10, map[int]kind{0: bad})}, timeout: 3 * time.Second, hold: hold}
+			d.run(t)
+			for n, m := range d.batches[0][1:] {
+				if m.receives != 1 || m.firstRunAfter > d.timeout/2+time.Second/2 || bad == throttled && m.firstRunAfter > time.Second/2 {
+					t.Errorf("message %d took %d receives, and first ran after %v, in %v", n+1, m.receives, m.firstRunAfter, &d)
+				}
+			}
+		}
+	}
+}
+
+// The first death blames all that were claimed, and the second only the killer.
+func TestAKillersNeighboursHaveRunByTheThirdReceive(t *testing.T) {
+	d := day{batches: [][]*message{batchOf(10, map[int]kind{0: kills})}, timeout: 3 * time.Second}
 	d.run(t)
 	for n, m := range d.batches[0][1:] {
-		if m.receives != 1 {
-			t.Errorf("message %d took %d receives", n+1, m.receives)
+		if visibility := 6 * d.timeout; m.runs != 1 || m.firstRunAfter >= 3*visibility {
+			t.Errorf("message %d took %v to run, and ran %d times", n+1, m.firstRunAfter, m.runs)
 		}
 	}
 }
