@@ -1,6 +1,6 @@
-// Command lambdaidem is for the person on call. It shows and forgets the records
-// in a DynamoDB table, checks a deployment, and tries an HTTP endpoint against the
-// Idempotency-Key contract. See docs/operating.md, or run it with --help.
+// Command lambdaidem is for the person on call. It finds, retries and forgets the
+// records in a DynamoDB table, checks a deployment, and tries an HTTP endpoint against
+// the Idempotency-Key contract. See docs/operating.md, or run it with --help.
 package main
 
 import (
@@ -19,7 +19,9 @@ import (
 
 const description = `Look into, repair and check what lambdaidem guards.
 
-Exit codes: 0 yes; 1 no (no such record, not forgotten, a problem found, the contract broken); 2 wrong usage; 3 could not tell.`
+Results go to standard output; questions, progress and errors to standard error. Control characters in stored text are printed as escapes.
+
+Exit codes: 0 yes; 1 no (no such record, not reopened, not forgotten, a problem found, the contract broken); 2 wrong usage; 3 could not tell.`
 
 const (
 	exitYes = iota
@@ -41,10 +43,12 @@ func misuse(format string, args ...any) error {
 
 type commandLine struct {
 	globals
+	List    listCommand    `cmd:"" help:"Find records that have failed, are in doubt, are in progress or are done. Scans the table."`
 	Inspect inspectCommand `cmd:"" help:"Show one record."`
-	Forget  forgetCommand  `cmd:"" help:"Make a key new again, so that its next delivery runs. Shows the record and asks first."`
-	List    listCommand    `cmd:"" help:"List the records that are in progress or in doubt. Scans the table."`
-	Doctor  doctorCommand  `cmd:"" help:"Check a table and the event source mappings of functions, and print fixes. Changes nothing."`
+	Retry   retryCommand   `cmd:"" help:"Reopen stored failures, or lift holds, keeping their steps. Shows what it found and asks first."`
+	Forget  forgetCommand  `cmd:"" help:"Make a key new again, so that its next delivery repeats every step. Shows the record and asks first."`
+	ID      idCommand      `cmd:"" name:"id" help:"Print the ID of a key's record, to search logs for. Makes no request."`
+	Doctor  doctorCommand  `cmd:"" help:"Check a table, and the event source mappings and log levels of functions, and print fixes. Changes nothing."`
 	Canary  canaryCommand  `cmd:"" help:"Send a real request several times, and say whether the endpoint keeps the Idempotency-Key contract."`
 }
 

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode/utf16"
 )
 
@@ -34,6 +35,25 @@ func escape(s string, spell func(rune) string) string {
 // say writes one line to standard error.
 func (a *app) say(format string, args ...any) {
 	fmt.Fprintln(a.stderr, printable(fmt.Sprintf(format, args...)))
+}
+
+// every returns a say for progress, which keeps quiet for that long before each line.
+func (a *app) every(pause time.Duration) func(format string, args ...any) {
+	last := time.Now()
+	return func(format string, args ...any) {
+		if time.Since(last) >= pause {
+			last = time.Now()
+			a.say(format, args...)
+		}
+	}
+}
+
+// count returns "1 record" or "2 records".
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
 }
 
 // print writes a command's result: value with --json, and otherwise rows.
@@ -116,20 +136,20 @@ const (
 // report prints findings, and returns the error for the worst of them.
 func (a *app) report(findings []finding) error {
 	var rows [][]string
-	count := map[level]int{}
+	levels := map[level]int{}
 	for _, f := range findings {
-		count[f.Level]++
+		levels[f.Level]++
 		rows = append(rows, []string{string(f.Level), f.Subject + ": " + f.Detail})
 		if f.Fix != "" {
 			rows = append(rows, []string{"", "fix: " + f.Fix})
 		}
 	}
-	err := a.print(map[string]any{"ok": count[levelProblem]+count[levelUnknown] == 0, "findings": findings}, rows)
+	err := a.print(map[string]any{"ok": levels[levelProblem]+levels[levelUnknown] == 0, "findings": findings}, rows)
 	switch {
-	case count[levelProblem] > 0:
-		return no("problems found: %d", count[levelProblem])
-	case count[levelUnknown] > 0:
-		return fmt.Errorf("checks that could not be made: %d", count[levelUnknown])
+	case levels[levelProblem] > 0:
+		return no("problems found: %d", levels[levelProblem])
+	case levels[levelUnknown] > 0:
+		return fmt.Errorf("checks that could not be made: %d", levels[levelUnknown])
 	}
 	return err
 }

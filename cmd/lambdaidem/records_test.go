@@ -29,18 +29,18 @@ import (
 
 // records is a table, which the command finds through the environment, and a guard "pay" on it.
 type records struct {
-	t     *testing.T
+	t     testing.TB
 	table string
 	store *dynamostore.Store
 	guard *lambdaidem.Guard
 }
 
-func newRecords(t *testing.T) records {
+func newRecords(t testing.TB) records {
 	onStack(t)
 	return recordsIn(t, rig.Table(t), nil)
 }
 
-func recordsIn(t *testing.T, table string, o *dynamostore.Options) records {
+func recordsIn(t testing.TB, table string, o *dynamostore.Options) records {
 	t.Setenv("IDEMPOTENCY_TABLE", table)
 	s := dynamostore.New(rig.DynamoDB(t), table, o)
 	g, err := lambdaidem.New(s, lambdaidem.Config{Name: "pay", Logger: slog.New(slog.DiscardHandler)})
@@ -201,7 +201,7 @@ func listed(o outcome) (lines []string) {
 	return slices.Sorted(slices.Values(lines))
 }
 
-func TestListShowsOnlyWhatIsInProgressOrInDoubt(t *testing.T) {
+func TestListShowsWhatIsInProgressOrInDoubt(t *testing.T) {
 	r := newRecords(t)
 	r.do(t.Context(), "completed", "")
 	r.put("pay", "released", store.Released, 0, false)

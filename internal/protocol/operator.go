@@ -58,6 +58,21 @@ func (c *Call) readOne(id string) store.Reply {
 	return c.withReceipts(replies)[0]
 }
 
+// Read is Lookup for a record in any state. It leaves sealed answers sealed.
+func (g *Guard) Read(ctx context.Context, id string) store.Reply {
+	c := g.Begin(ctx)
+	defer c.End()
+	return c.readOne(id)
+}
+
+// WithReceipts shows records that were read in some other way as their receipts have them.
+func (g *Guard) WithReceipts(ctx context.Context, replies []store.Reply) []store.Reply {
+	c := g.Begin(ctx)
+	defer c.End()
+	c.locked(func() { replies = c.withReceipts(replies) })
+	return replies
+}
+
 // Forget makes a key new again.
 func (g *Guard) Forget(ctx context.Context, id string) error {
 	c := g.Begin(ctx)
@@ -106,8 +121,8 @@ func (g *Guard) Retry(ctx context.Context, id string, seen *store.Record) error 
 	if seen != nil && seen.Fence() != r.Fence() {
 		return verdict.InProgress(id).Err
 	}
-	if err := WhyNoRetry(&r); err != nil {
-		return err
+	if why := WhyNoRetry(&r); why != "" {
+		return fmt.Errorf("%w (record %s): %s", verdict.ErrCannotRetry, id, why)
 	}
 	reopened := r
 	reopened.InDoubt, reopened.Reopened, reopened.Lapses, reopened.Errors = r.Doubtful(g.now()), true, 0, 0
@@ -117,26 +132,24 @@ func (g *Guard) Retry(ctx context.Context, id string, seen *store.Record) error 
 	return c.replace(&r, reopened)
 }
 
-// WhyNoRetry returns the error with which Retry refuses a record, unless it is only held.
-func WhyNoRetry(r *store.Record) error {
-	var why string
+// WhyNoRetry says why Retry refuses a record. It is empty if Retry does not, or only
+// for as long as an owner holds the record.
+func WhyNoRetry(r *store.Record) string {
 	switch {
 	case r.State == store.Receipt || r.State == store.Marker:
-		why = "it is no key's record"
+		return "it is no key's record"
 	case r.State != store.Completed:
-		return nil
+		return ""
 	case !r.Answer.Failed:
-		why = "it succeeded"
+		return "it succeeded"
 	case len(r.Undos) > 0:
-		why = "its steps were undone, and a retry would take them for done"
+		return "its steps were undone, and a retry would take them for done"
 	case r.Committed:
-		why = "staged writes committed with its failure"
+		return "staged writes committed with its failure"
 	case r.Format1:
-		why = "its failure was stored in format 1, which kept no steps"
-	default:
-		return nil
+		return "its failure was stored in format 1, which kept no steps"
 	}
-	return fmt.Errorf("%w (record %s): %s", verdict.ErrCannotRetry, r.ID, why)
+	return ""
 }
 
 // replace puts a released record in place of one that no live owner holds, if that is
