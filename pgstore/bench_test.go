@@ -1,6 +1,7 @@
 package pgstore_test
 
 import (
+	"context"
 	"slices"
 	"testing"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/lambdaidem/toolkit/internal/rig"
 	"github.com/lambdaidem/toolkit/internal/rig/storebench"
 	"github.com/lambdaidem/toolkit/lambdaidem/store"
+	"github.com/lambdaidem/toolkit/pgstore"
 )
 
 func BenchmarkStore(b *testing.B) {
@@ -25,6 +27,18 @@ func BenchmarkStore(b *testing.B) {
 				_, err := pgx.CollectRows(rows, pgx.RowTo[[]byte])
 				rig.Must(b, err)
 			},
+		}
+	})
+}
+
+func BenchmarkBulk(b *testing.B) {
+	storebench.Bulk(b, func(b *testing.B) (store.Store, func(context.Context, int) error) {
+		return open(b).Store, func(ctx context.Context, n int) error {
+			tx, err := pgstore.Tx(ctx)
+			if err == nil {
+				_, err = tx.Exec(ctx, "INSERT INTO ledger SELECT generate_series(1, $1)::text", n)
+			}
+			return err
 		}
 	})
 }

@@ -1,6 +1,7 @@
 package redisstore_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -30,5 +31,12 @@ func BenchmarkStore(b *testing.B) {
 			},
 			Read: func(ids []string) { each(ids, func(pipe redis.Pipeliner, id string) { pipe.Get(ctx, id) }) },
 		}
+	})
+}
+
+func BenchmarkBulk(b *testing.B) {
+	storebench.Bulk(b, func(b *testing.B) (store.Store, func(context.Context, int) error) {
+		s, _ := open(b, connect(b, startServer(b, "redis-server").url()))
+		return s, nil
 	})
 }

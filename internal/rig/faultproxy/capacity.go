@@ -71,13 +71,7 @@ func (p *Proxy) meter(r Request) (fault Fault, over []bool) {
 	if p.capacity.rate == 0 && p.hotKey == "" {
 		return None, nil
 	}
-	fault, price, writes := Throttle, 1, writesOf(r)
-	switch r.Op {
-	case "BatchExecuteStatement":
-		fault, writes = StatementThrottled, gjson.GetBytes(r.body, "Statements").Array()
-	case "TransactWriteItems":
-		fault, price = CancelledByThrottle, 2
-	}
+	fault, price, writes := billed(r)
 	for _, w := range writes {
 		hot := p.hotKey != "" && (idOf(w) == p.hotKey ||
 			slices.ContainsFunc(w.Get("Parameters.#.S").Array(), func(s gjson.Result) bool { return s.Str == p.hotKey }))
@@ -88,6 +82,17 @@ func (p *Proxy) meter(r Request) (fault Fault, over []bool) {
 	}
 	p.requests[r.N].Fault = fault
 	return fault, over
+}
+
+// billed returns a request's writes, the price of a unit in it, and how it is throttled.
+func billed(r Request) (fault Fault, price int, writes []gjson.Result) {
+	switch r.Op {
+	case "BatchExecuteStatement":
+		return StatementThrottled, 1, gjson.GetBytes(r.body, "Statements").Array()
+	case "TransactWriteItems":
+		return CancelledByThrottle, 2, writesOf(r)
+	}
+	return Throttle, 1, writesOf(r)
 }
 
 func unitsOf(write gjson.Result) int {

@@ -30,6 +30,8 @@ type Request struct {
 	ID    string // the "id" of the item, if the request is about just one
 	Fault Fault  // what was done to it; not yet set when a Plan sees it
 
+	WriteUnits int // what its writes cost, priced as LimitWrites says
+
 	body   []byte
 	header http.Header
 }
@@ -120,16 +122,20 @@ func (p *Proxy) DeliverLate() {
 
 func (p *Proxy) admit(header http.Header, body []byte) Request {
 	_, op, _ := strings.Cut(header.Get("X-Amz-Target"), ".")
-	id := idOf(gjson.ParseBytes(body))
+	r := Request{Op: op, ID: idOf(gjson.ParseBytes(body)), body: body, header: header}
+	_, price, writes := billed(r)
+	for _, w := range writes {
+		r.WriteUnits += price * unitsOf(w)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	r := Request{N: len(p.requests), Op: op, ID: id, body: body, header: header}
+	r.N = len(p.requests)
 	if p.plan != nil {
 		if f := p.plan(r); f.Fits(op) {
 			r.Fault = f
 		}
 	}
-	p.requests = append(p.requests, Request{N: r.N, Op: op, ID: id, Fault: r.Fault})
+	p.requests = append(p.requests, Request{N: r.N, Op: op, ID: r.ID, Fault: r.Fault, WriteUnits: r.WriteUnits})
 	if r.Fault == Late {
 		p.late = append(p.late, r)
 	}
