@@ -357,3 +357,21 @@ func TestAnExpiredBulkClaimIsNotCommittedByItsFrozenOwner(t *testing.T) {
 		r.equal(tablesWritten(s), []string{"a"})
 	})
 }
+
+// Two calls that each held a part of one batch would otherwise wait for each other.
+func TestABulkCallRunsWhatItHoldsBeforeItWaitsForAnotherOwner(t *testing.T) {
+	withFixture(t, config{Wait: time.Minute}, func(f *fixture) {
+		finish := newBulkRun(f, lambdaidem.SQSOptions{}).hold("g:b")
+		r, began := newBulkRun(f, lambdaidem.SQSOptions{}), time.Now()
+		r.work = func(_ context.Context, entries sqsEntries) error {
+			if entries[0].Record.MessageId == "a" {
+				time.AfterFunc(time.Second, func() { finish() })
+			}
+			return nil
+		}
+		r.want(batchOf("g:b", "h:a", "g:c", "h:d"), "", "a d", "c")
+		if took := time.Since(began); took > 2*time.Second {
+			f.Errorf("the batch took %v, though the other owner finished a second after its first call", took)
+		}
+	})
+}

@@ -33,6 +33,7 @@ type Item struct {
 	prev, next *Item // in its lane
 	turn       int   // how many come before it in its lane, in this pass
 	waiting    bool  // for the bulk call that is being made
+	stoodAside bool  // it has let a bulk call go before it waits for another owner
 	settled    bool
 	putOff     bool // it waits for a later pass, and so does the rest of its lane
 }

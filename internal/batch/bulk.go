@@ -157,6 +157,8 @@ func (p *bulkPass) pick(items []*Item, asked bool) (entries, waiting []*Item) {
 		if first := running[it.key]; first != nil {
 			// A copy shares the result of the first, so it must not let others pass a failure.
 			it.waiting = it.Group == "" || it.Group == first.Group && p.call.Matches(it.key.claim, it.who)
+		} else if it.key.claim.WouldWait() && (len(entries) > 0 || !it.stoodAside) {
+			it.stoodAside = true // its owner may be waiting for a key that we hold, so those run first
 		} else if r, decided, ours := p.decide(it, asked); ours {
 			it.waiting, running[it.key], entries = true, it, append(entries, it)
 		} else if decided && !behind {

@@ -48,7 +48,7 @@ func (c *Call) verdict(cl *Claim, who *Identity) (verdict.Result, bool) {
 			c.askAgain(cl)
 		}
 	}
-	if cl.result.Outcome == verdict.OutcomeInProgress && !cl.askedAt.IsZero() {
+	if cl.wouldWait() {
 		cl.who = who
 		c.wait(cl)
 	}
@@ -57,6 +57,16 @@ func (c *Call) verdict(cl *Claim, who *Identity) (verdict.Result, bool) {
 		who.imprint(&cl.record)
 	}
 	return cl.result, cl.state == held
+}
+
+// WouldWait reports whether [Call.Verdict] would wait for another owner.
+func (cl *Claim) WouldWait() (would bool) {
+	cl.call.locked(func() { would = cl.wouldWait() })
+	return would
+}
+
+func (cl *Claim) wouldWait() bool {
+	return cl.result.Outcome == verdict.OutcomeInProgress && !cl.askedAt.IsZero()
 }
 
 func (c *Call) askAgain(cl *Claim) {
