@@ -34,6 +34,7 @@ func Run(t *testing.T, newStore func(*testing.T) store.Store) {
 		{"StopsWhenCancelled", stopsWhenCancelled},
 		{"IsLinearizable", isLinearizable},
 		{"GuardsAHandler", guardsAHandler},
+		{"GuardsABulkHandler", guardsABulkHandler},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(suite{t, newStore(t)}) })
 	}
