@@ -9,20 +9,27 @@ import (
 	"github.com/lambdaidem/toolkit/internal/rig/orders"
 )
 
-var full = flag.Bool("full", false, "run the SIGKILL tests with 2,000 orders and 100 kills, not 200 and 12")
+var full = flag.Bool("full", false, "run the SIGKILL, shortage and memory tests at full size, which takes minutes")
 
 func TestSIGKILLLeavesStagedStockExact(t *testing.T) {
 	t.Parallel()
-	ordered, sold := killRun(t, "examples/sqs-consumer")
+	ordered, sold := killRun(t, "examples/sqs-consumer", false)
 	if !maps.Equal(sold, ordered) {
 		t.Errorf("stock fell by %v, want %v", sold, ordered)
 	}
 }
 
-// The control: it shows that the run above can tell an atomic effect from one that is not.
+func TestSIGKILLLeavesBulkTotalsExact(t *testing.T) {
+	t.Parallel()
+	if ordered, sold := killRun(t, "localstack/testdata/bulk", true); !maps.Equal(sold, ordered) {
+		t.Errorf("stock fell by %v, want %v", sold, ordered)
+	}
+}
+
+// The control: it shows that the runs above can tell an atomic effect from one that is not.
 func TestSIGKILLMakesAnUnstagedWriteOvercount(t *testing.T) {
 	t.Parallel()
-	ordered, sold := killRun(t, "localstack/testdata/unstaged")
+	ordered, sold := killRun(t, "localstack/testdata/unstaged", false)
 	if total(sold) <= total(ordered) {
 		t.Error("no order was applied twice: the kills miss the gap between a write and its record")
 	}
@@ -33,7 +40,7 @@ func TestSIGKILLMakesAnUnstagedWriteOvercount(t *testing.T) {
 	}
 }
 
-func killRun(t *testing.T, dir string) (ordered, sold map[string]int) {
+func killRun(t *testing.T, dir string, bulk bool) (ordered, sold map[string]int) {
 	distinct, kills := 200, 12
 	if *full {
 		distinct, kills = 2000, 100
@@ -52,6 +59,7 @@ func killRun(t *testing.T, dir string) (ordered, sold map[string]int) {
 		Effect:    orders.SKUPrefix,
 		Processes: 4,
 		Kills:     kills,
+		Bulk:      bulk,
 	})
 
 	sold = s.sold()

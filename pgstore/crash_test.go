@@ -33,6 +33,18 @@ var full = flag.Bool("full", false, "give the SIGKILL run 2,000 orders")
 
 func TestSIGKILLLeavesTheStockExact(t *testing.T) {
 	t.Parallel()
+	db, distinct := killRun(t, false)
+	db.want(t, "SELECT state || ' ' || count(*) FROM inbox GROUP BY state", fmt.Sprint("completed ", distinct))
+}
+
+func TestSIGKILLLeavesBulkTotalsExact(t *testing.T) {
+	t.Parallel()
+	db, distinct := killRun(t, true)
+	db.want(t, "SELECT count(*)::text FROM inbox WHERE state <> 'receipt'", fmt.Sprint(distinct))
+}
+
+// killRun checks that what was sold is what was ordered, and returns the number of orders.
+func killRun(t *testing.T, bulk bool) (*database, int) {
 	distinct, kills := 120, 6
 	if *full {
 		distinct, kills = 2000, 100
@@ -47,9 +59,9 @@ func TestSIGKILLLeavesTheStockExact(t *testing.T) {
 	s.Publish("OrdersTopic", load.Messages...)
 	kills = crash.Run(t, crash.Plan{
 		Function: rie.Config{
-			Binary: rie.Build(t, "pgstore/testdata/consumer"), Env: []string{"DATABASE_URL=" + database.String()}, Timeout: 4 * time.Second,
+			Binary: rie.Build(t, "pgstore/testdata/consumer"), Env: []string{"DATABASE_URL=" + database.String(), fmt.Sprint("BULK=", bulk)}, Timeout: 4 * time.Second,
 		},
-		Mapping: s.Mapping("OrdersFunction"), Database: "DATABASE_URL", Processes: 4, Kills: kills,
+		Mapping: s.Mapping("OrdersFunction"), Database: "DATABASE_URL", Processes: 4, Kills: kills, Bulk: bulk,
 		Effect: "commit\x00", // the business write takes effect here, not when it is sent
 	})
 	t.Logf("%d messages of %d orders, %d kills", len(load.Messages), distinct, kills)
@@ -59,7 +71,7 @@ func TestSIGKILLLeavesTheStockExact(t *testing.T) {
 		want = append(want, fmt.Sprint(sku, "=", load.Units[sku]))
 	}
 	db.want(t, "SELECT sku || '=' || units FROM sold ORDER BY sku", strings.Join(want, " "))
-	db.want(t, "SELECT state || ' ' || count(*) FROM inbox GROUP BY state", fmt.Sprint("completed ", distinct))
+	return db, distinct
 }
 
 // Eight workers each deliver a key until it is acknowledged, and never again,

@@ -22,14 +22,15 @@ import (
 	"github.com/lambdaidem/toolkit/internal/rig/stack"
 )
 
-// Plan describes a run. Every field is required.
+// Plan describes a run. Every field but Bulk is required.
 type Plan struct {
 	Function  rie.Config
 	Mapping   *poller.Mapping // its queue already holds the messages
 	Database  string          // the variable in Function.Env that holds the database's URL, which must not use TLS
 	Effect    string          // text that only a request with the business write holds, such as orders.SKUPrefix
 	Processes int
-	Kills     int // at least this many, spread over the run
+	Kills     int  // at least this many, spread over the run
+	Bulk      bool // the handler takes many records at once, so an invocation makes few requests
 }
 
 // Template returns template.yaml with the timings of OrdersFunction and its queue shortened, so
@@ -120,12 +121,14 @@ func (v *victim) Invoke(ctx context.Context, event, out any) error {
 	v.fuse = 0
 	progress := float64(v.plan.Mapping.Deleted.Load()+1) / (0.7 * float64(v.messages))
 	if float64(v.kills) < float64(v.plan.Kills)*min(progress, 1) {
-		v.effectOnly = v.kills%2 == 0
-		if v.effectOnly {
-			v.fuse = 1 + v.random.IntN(4)
-		} else {
-			v.fuse = 1 + v.random.IntN(12)
+		effects, requests := 4, 12
+		if v.plan.Bulk {
+			effects, requests = 2, 5
 		}
+		if v.effectOnly = v.kills%2 == 0; v.effectOnly {
+			requests = effects
+		}
+		v.fuse = 1 + v.random.IntN(requests)
 	}
 	v.mu.Unlock()
 	return v.function.Invoke(ctx, event, out)
