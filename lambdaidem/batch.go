@@ -58,7 +58,9 @@ type BatchOptions[R any] struct {
 	// somewhere and return nil, which acknowledges it and lets its group go on. By
 	// default, or on an error, the record fails. Like OnFinal it is not guarded, and may
 	// see a record twice. An error from Key or Payload counts, unless it comes from
-	// the network or an AWS service (other than a 404), or is marked by [InDoubt].
+	// the network or an AWS service (other than a 404), or is marked by [InDoubt]. Under
+	// the adapters named ViaSQS, a body that is not the adapter's envelope holds no record
+	// to keep: its message fails, and is left to the queue's own dead-letter queue.
 	DeadLetter func(context.Context, R, error) error
 }
 
@@ -89,6 +91,8 @@ type Message[R any] struct {
 	// Err says that the record could not be read. It fails with that error, in its
 	// place in its group, and does not run.
 	Err error
+
+	unopened bool // Record is empty: it is still inside an SQS message
 }
 
 // Batch guards a handler of one record, for a source of your own. Every adapter of
@@ -133,7 +137,7 @@ func (o *BatchOptions[R]) batchOf(messages []Message[R]) *batch.Batch {
 	}
 	for i := range messages {
 		m := &messages[i]
-		b.Items[i] = batch.Item{Name: m.ID, Group: m.Group, Redelivered: m.Redelivered}
+		b.Items[i] = batch.Item{Name: m.ID, Group: m.Group, Redelivered: m.Redelivered, Unopened: m.unopened}
 	}
 	return b
 }

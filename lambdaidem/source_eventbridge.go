@@ -42,7 +42,7 @@ func EventBridgeViaSQS(g *Guard, h func(context.Context, events.EventBridgeEvent
 	return viaSQS(newAdapter("EventBridgeViaSQS", g, h, o), func(m *events.SQSMessage) Message[events.EventBridgeEvent] {
 		e, err := payload.Unmarshal[events.EventBridgeEvent]([]byte(m.Body))
 		if err = cmp.Or(err, checkBusEvent(&e)); err != nil {
-			return Message[events.EventBridgeEvent]{Err: wrongBody(m, "an EventBridge event; with an input transformer use lambdaidem.SQS", err)}
+			return wrongBody[events.EventBridgeEvent](m, "an EventBridge event; with an input transformer use lambdaidem.SQS", err)
 		}
 		return busEvent(&e)
 	})

@@ -45,7 +45,7 @@ func S3ViaSQS(g *Guard, h func(context.Context, events.S3EventRecord) error, o *
 	return manyViaSQS(newAdapter("S3ViaSQS", g, h, o), func(to []Message[events.S3EventRecord], m *events.SQSMessage) []Message[events.S3EventRecord] {
 		records, err := openS3Notification([]byte(m.Body))
 		if err != nil {
-			return append(to, Message[events.S3EventRecord]{Err: wrongBody(m, "an S3 notification", err)})
+			return append(to, wrongBody[events.S3EventRecord](m, "an S3 notification", err))
 		}
 		for i := range records {
 			to = append(to, objectChange(&records[i]))

@@ -38,7 +38,7 @@ func SNSViaSQS(g *Guard, h func(context.Context, events.SNSEntity) error, o *SNS
 	return viaSQS(newAdapter("SNSViaSQS", g, h, o), func(m *events.SQSMessage) Message[events.SNSEntity] {
 		n, err := openNotification([]byte(m.Body))
 		if err != nil {
-			return Message[events.SNSEntity]{Err: wrongBody(m, "an SNS envelope; with raw message delivery use lambdaidem.SQS", err)}
+			return wrongBody[events.SNSEntity](m, "an SNS envelope; with raw message delivery use lambdaidem.SQS", err)
 		}
 		return notification(&n)
 	})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/aws/aws-lambda-go/events"
 
+	"github.com/lambdaidem/toolkit/internal/batch"
 	"github.com/lambdaidem/toolkit/internal/label"
 )
 
@@ -62,8 +63,10 @@ func manyViaSQS[R any](s adapter[R], open func([]Message[R], *events.SQSMessage)
 			return response, err
 		}
 		messages, someEmpty := make([]Message[R], 0, len(event.Records)), false
+		tally := batch.TallyOf(ctx)
 		for i := range event.Records {
 			in, first := &event.Records[i], len(messages)
+			tally.See(in.MessageId)
 			messages = open(messages, in)
 			someEmpty = someEmpty || len(messages) == first
 			count := in.Attributes["ApproximateReceiveCount"]
@@ -95,9 +98,9 @@ func fifoGroup(m *events.SQSMessage) string {
 	return ""
 }
 
-// wrongBody is the error of a message that is not what its adapter opens.
-func wrongBody(m *events.SQSMessage, want string, cause error) error {
-	return withEnvelope(fmt.Errorf("lambdaidem: the body is not %s: %w", want, cause), []byte(m.Body))
+// wrongBody stands for a message that is not what its adapter opens.
+func wrongBody[R any](m *events.SQSMessage, want string, cause error) Message[R] {
+	return Message[R]{Err: withEnvelope(fmt.Errorf("lambdaidem: the body is not %s: %w", want, cause), []byte(m.Body)), unopened: true}
 }
 
 func sqsAttributeLabel(a events.SQSMessageAttribute) string {

@@ -23,6 +23,7 @@ type Item struct {
 	Name        string // the source's, for logs
 	Group       string
 	Redelivered bool
+	Unopened    bool // its envelope could not be opened, so DeadLetter would have nothing to keep
 
 	who    *protocol.Identity // nil if the record was refused
 	result verdict.Result
@@ -95,6 +96,10 @@ func (b *Batch) Run(ctx context.Context, g *protocol.Guard) []error {
 
 // within makes one call of the guard, in which schedule settles every item.
 func (b *Batch) within(ctx context.Context, g *protocol.Guard, schedule func(heads []*Item, claims []*protocol.Claim)) []error {
+	if t := TallyOf(ctx); t != nil {
+		defer t.add(b)
+		ctx, b.Partial = context.WithValue(ctx, tallyKey{}, nil), true
+	}
 	b.call = g.Begin(ctx)
 	func() {
 		defer b.call.End()

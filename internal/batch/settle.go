@@ -24,7 +24,7 @@ func (b *Batch) settle(it *Item, r verdict.Result) {
 		it.err = b.contain(it, func() error { return b.OnFinal(b.call.Context(), it.index, cause) })
 	}
 	// One that is held back keeps its place, so that its group is set aside in order.
-	if it.err != nil && b.DeadLetter != nil && hopeless(r) && !it.heldBack() {
+	if it.err != nil && b.offers(it) && hopeless(r) && !it.heldBack() {
 		if err := b.contain(it, func() error { return b.DeadLetter(b.call.Context(), it.index, cause) }); err != nil {
 			it.err = fmt.Errorf("%w; and DeadLetter failed: %w", it.err, err)
 		} else {
@@ -36,6 +36,9 @@ func (b *Batch) settle(it *Item, r verdict.Result) {
 		b.acknowledged.Store(true)
 	}
 }
+
+// offers reports whether DeadLetter may have a record.
+func (b *Batch) offers(it *Item) bool { return b.DeadLetter != nil && !it.Unopened }
 
 // hopeless reports whether no retry can help a record.
 func hopeless(r verdict.Result) bool {

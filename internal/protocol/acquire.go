@@ -26,7 +26,9 @@ func (c *Call) judge(r *store.Record, who *Identity, now time.Time) (verdict.Res
 	case r.State == store.Completed:
 		return verdict.Result{Outcome: verdict.OutcomeReplayed, Answer: r.Answer}, true
 	case r.Held(now):
-		return verdict.InProgress(r.ID), true
+		busy := verdict.InProgress(r.ID)
+		busy.Lease = r.LeaseUntil.Sub(now)
+		return busy, true
 	case c.guard.config.HoldInDoubt && (r.Lapsed(now) || r.InDoubt && !r.Reopened):
 		return verdict.HeldInDoubt(r.ID), true
 	}

@@ -6,6 +6,7 @@ package lambdaidem
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/lambdaidem/toolkit/lambdaidem/store"
 )
@@ -31,9 +32,10 @@ const (
 // Result is what became of one event.
 type Result struct {
 	Outcome Outcome
-	Answer  store.Answer // if answered
-	Err     error        // if answered, only ever the answer's own error
-	InDoubt bool         // the handler ran after an attempt that is in doubt
+	Answer  store.Answer  // if answered
+	Err     error         // if answered, only ever the answer's own error
+	InDoubt bool          // the handler ran after an attempt that is in doubt
+	Lease   time.Duration // if in progress, what was left of the owner's lease, if that is known
 }
 
 // Answered reports whether the work is done, in success or in a stored failure.
