@@ -101,11 +101,13 @@ func (e *Error) Error() string { return e.Type + ": " + e.Message }
 // Invoke sends event as JSON and decodes the function's answer into out, unless that is nil.
 // A failed invocation is an *Error; any other error is the rig's own.
 func (f *Function) Invoke(ctx context.Context, event, out any) error {
-	payload, err := json.Marshal(event)
-	if err != nil {
+	var payload bytes.Buffer
+	encoder := json.NewEncoder(&payload)
+	encoder.SetEscapeHTML(false) // which would take an event of the largest size past the limit
+	if err := encoder.Encode(event); err != nil {
 		return err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, f.url, bytes.NewReader(payload))
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, f.url, &payload)
 	if err != nil {
 		return err
 	}
@@ -145,16 +147,35 @@ func (f *Function) died(kind string, body []byte) error {
 // Kill sends SIGKILL to the function's process. An invocation in flight fails, and the next one
 // starts a new process, as on Lambda. It is an error if no process is running.
 func (f *Function) Kill() error {
-	path := filepath.Join(f.dir, "pid")
-	text, err := os.ReadFile(path)
+	pid, err := f.pid()
 	if err != nil {
 		return fmt.Errorf("no process to kill: %w", err)
 	}
-	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	return errors.Join(os.Remove(filepath.Join(f.dir, "pid")), syscall.Kill(pid, syscall.SIGKILL))
+}
+
+// PeakMemory returns the most bytes that the function's process has had resident. It needs Linux.
+func (f *Function) PeakMemory() (int, error) {
+	pid, err := f.pid()
 	if err != nil {
-		return fmt.Errorf("no process to kill: %w", err)
+		return 0, err
 	}
-	return errors.Join(os.Remove(path), syscall.Kill(pid, syscall.SIGKILL))
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if err != nil {
+		return 0, err
+	}
+	var kibibytes int
+	_, line, _ := strings.Cut(string(status), "VmHWM:")
+	_, err = fmt.Sscan(line, &kibibytes)
+	return kibibytes << 10, err
+}
+
+func (f *Function) pid() (int, error) {
+	text, err := os.ReadFile(filepath.Join(f.dir, "pid"))
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(strings.TrimSpace(string(text)))
 }
 
 // Log returns all that the function and the emulator have printed.
