@@ -32,7 +32,17 @@ Example:
 
 	lambdaidem canary https://api.example.com/payments --sigv4 -d @payment.json
 
-Stops at the first check that does not pass. Exits with 1 if the contract is broken, and with 3 if the request itself does not succeed.`
+The checks:
+
+	first         the request gets a 2xx
+	again         the same key gets the same status and body, with
+	              Idempotent-Replayed: true
+	changed body  the same key with another body gets 422; under
+	              FingerprintFields, give that body in --changed-data
+	at once       of several copies with a new key, one runs, and the rest are
+	              replayed or get 409
+
+It judges responses, and cannot see effects. Stops at the first check that does not pass. Exits with 1 if the contract is broken, and with 3 if the request itself does not succeed.`
 }
 
 func (c *canaryCommand) Run(a *app) error {

@@ -10,7 +10,7 @@ import (
 
 type doctorCommand struct {
 	Table    tableFlags `embed:""`
-	Function []string   `short:"f" placeholder:"NAME" help:"A function whose event source mappings to check, with those of its aliases. Repeatable."`
+	Function []string   `short:"f" placeholder:"NAME" help:"A function whose log level and event source mappings to check, with the mappings of its aliases. Repeatable."`
 }
 
 func (c *doctorCommand) Help() string {
@@ -18,7 +18,18 @@ func (c *doctorCommand) Help() string {
 
 	lambdaidem doctor --table idempotency --function orders
 
-Exits with 1 if it finds a problem, and otherwise with 3 if a check could not be made.`
+It checks:
+
+	a table     its key; its TTL; that it is not a global table
+	a function  a log level that drops metrics or the guard's log lines
+	SQS         ReportBatchItemFailures; the visibility timeout; a dead-letter
+	            queue with a maxReceiveCount of 5 or more
+	a stream    ReportBatchItemFailures; an on-failure destination
+	Kafka       ReportBatchItemFailures; what happens when retries run out
+
+A warning is something that may be right or wrong by your code, which doctor cannot see. It exits with 1 if it finds a problem, and otherwise with 3 if a check could not be made.
+
+It needs dynamodb:DescribeTable and DescribeTimeToLive; lambda:GetFunctionConfiguration and ListEventSourceMappings; sqs:GetQueueUrl and GetQueueAttributes.`
 }
 
 func (c *doctorCommand) Run(a *app) error {

@@ -29,6 +29,7 @@ func (e *exam) function(name string) {
 	if e.failed(err) {
 		return
 	}
+	e.logLevel(function.LoggingConfig)
 	// All are listed, to find those on any of the function's aliases.
 	var mappings []types.EventSourceMappingConfiguration
 	for pages := lambda.NewListEventSourceMappingsPaginator(client, nil); pages.HasMorePages(); {
@@ -44,40 +45,94 @@ func (e *exam) function(name string) {
 		e.add(levelNote, "", "it has no event source mappings")
 	}
 	for _, m := range mappings {
-		source, _ := arn.Parse(aws.ToString(m.EventSourceArn)) // self-managed Kafka has none
-		e.subject = name + " on " + cmp.Or(source.Resource, aws.ToString(m.UUID))
-		switch source.Service {
-		case "sqs":
-			e.failureList(&m)
-			// An alias may point at a version with another timeout.
-			if target, err := client.GetFunctionConfiguration(e.ctx, &lambda.GetFunctionConfigurationInput{FunctionName: m.FunctionArn}); !e.failed(err) {
-				e.queue(source, visibleAfterTimeouts*aws.ToInt32(target.Timeout)+aws.ToInt32(m.MaximumBatchingWindowInSeconds))
-			}
-		case "kinesis", "dynamodb":
-			e.failureList(&m)
-			e.destination(&m)
-		default:
-			e.add(levelNote, "", "only the mappings of SQS, Kinesis and DynamoDB Streams are checked")
-		}
+		e.mapping(client, name, &m)
 	}
 }
 
-func (e *exam) failureList(m *types.EventSourceMappingConfiguration) {
+func (e *exam) logLevel(c *types.LoggingConfig) {
+	if c == nil || c.LogFormat != types.LogFormatJson ||
+		!slices.Contains([]types.ApplicationLogLevel{types.ApplicationLogLevelWarn, types.ApplicationLogLevelError, types.ApplicationLogLevelFatal}, c.ApplicationLogLevel) {
+		e.add(levelOK, "", "its log level drops no metrics")
+		return
+	}
+	lost := "the guard's log lines, unless Config.Logger writes JSON, as lambdacontext.NewLogger does"
+	if c.ApplicationLogLevel != types.ApplicationLogLevelWarn {
+		lost += `; and its warnings, such as "failure stored", in any case`
+	}
+	// No command is given, since one would also reset the rest of the logging configuration.
+	e.add(levelWarning, "set ApplicationLogLevel to INFO, or build with this release and a JSON logger",
+		"its log level is %s, so Lambda drops every line that has no level: all metrics, if idememf is older than this command; %s", c.ApplicationLogLevel, lost)
+}
+
+func (e *exam) mapping(client *lambda.Client, function string, m *types.EventSourceMappingConfiguration) {
+	source, _ := arn.Parse(aws.ToString(m.EventSourceArn)) // self-managed Kafka has none
+	e.subject = function + " on " + cmp.Or(source.Resource, aws.ToString(m.UUID))
+	switch {
+	case source.Service == "sqs":
+		e.failureList(m, " and the handler is not in idemsqs.Wrap")
+		// An alias may point at a version with another timeout.
+		if target, err := client.GetFunctionConfiguration(e.ctx, &lambda.GetFunctionConfigurationInput{FunctionName: m.FunctionArn}); !e.failed(err) {
+			e.queue(source, visibleAfterTimeouts*aws.ToInt32(target.Timeout)+aws.ToInt32(m.MaximumBatchingWindowInSeconds))
+		}
+	case source.Service == "kinesis" || source.Service == "dynamodb":
+		e.failureList(m, "")
+		e.destination(m)
+	case source.Service == "kafka" || m.SelfManagedEventSource != nil:
+		e.failureList(m, "")
+		e.kafkaRetries(m)
+	default:
+		e.add(levelNote, "", "only the mappings of SQS, Kinesis, DynamoDB Streams and Kafka are checked")
+	}
+}
+
+// update returns the command that changes a mapping. For Kafka, Lambda takes a failure
+// list and a limit on retries only in provisioned mode.
+func (e *exam) update(m *types.EventSourceMappingConfiguration, flag, value string) string {
+	fix := e.cli("lambda", "update-event-source-mapping", "--uuid", aws.ToString(m.UUID), flag, value)
+	if len(m.Topics) > 0 && m.ProvisionedPollerConfig == nil && flag != "--destination-config" {
+		fix = "put the mapping in provisioned mode, which is billed by the poller, and then: " + fix
+	}
+	return fix
+}
+
+// failureList takes what else must be so for records to be lost.
+func (e *exam) failureList(m *types.EventSourceMappingConfiguration, and string) {
 	if slices.Contains(m.FunctionResponseTypes, types.FunctionResponseTypeReportBatchItemFailures) {
 		e.add(levelOK, "", "ReportBatchItemFailures is on")
 		return
 	}
-	e.add(levelProblem, e.cli("lambda", "update-event-source-mapping", "--uuid", aws.ToString(m.UUID), "--function-response-types", "ReportBatchItemFailures"),
-		"ReportBatchItemFailures is off: if the code's options set it, failed records are lost; if not, one failure retries the whole batch")
+	e.add(levelWarning, e.update(m, "--function-response-types", "ReportBatchItemFailures"),
+		"ReportBatchItemFailures is off: if the code's options set it%s, failed records are lost; otherwise nothing is lost, and a failure fails the invocation", and)
+}
+
+func onFailure(m *types.EventSourceMappingConfiguration) string {
+	if d := m.DestinationConfig; d != nil && d.OnFailure != nil {
+		return aws.ToString(d.OnFailure.Destination)
+	}
+	return ""
 }
 
 func (e *exam) destination(m *types.EventSourceMappingConfiguration) {
-	if d := m.DestinationConfig; d != nil && d.OnFailure != nil && aws.ToString(d.OnFailure.Destination) != "" {
-		e.add(levelOK, "", "discarded records go to %s", *d.OnFailure.Destination)
+	if to := onFailure(m); to != "" {
+		e.add(levelOK, "", "discarded records go to %s", to)
 		return
 	}
-	e.add(levelProblem, e.cli("lambda", "update-event-source-mapping", "--uuid", aws.ToString(m.UUID), "--destination-config", "OnFailure={Destination=QUEUE_ARN}"),
+	e.add(levelProblem, e.update(m, "--destination-config", "OnFailure={Destination=QUEUE_ARN}"),
 		"it has no on-failure destination, so a record that keeps failing is dropped without a trace")
+}
+
+func (e *exam) kafkaRetries(m *types.EventSourceMappingConfiguration) {
+	infinite := func(limit *int32) bool { return limit == nil || *limit < 0 }
+	switch to := onFailure(m); {
+	case to != "" && infinite(m.MaximumRetryAttempts):
+		e.add(levelProblem, e.update(m, "--maximum-retry-attempts", "10000"),
+			"its retries look infinite, but with an on-failure destination Lambda makes only 10, so a short outage of the store sends sound records to %s", to)
+	case to == "" && infinite(m.MaximumRetryAttempts) && infinite(m.MaximumRecordAgeInSeconds):
+		e.add(levelWarning, "set DeadLetter in the code's options",
+			"it retries without end, so a record that no retry can help blocks its partition, unless the code sets DeadLetter")
+	default:
+		e.destination(m)
+	}
 }
 
 // queue checks a queue whose visibility timeout should be at least advised seconds.

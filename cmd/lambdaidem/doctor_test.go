@@ -66,6 +66,47 @@ func TestDoctorJudgesGlobalTablesAndStreamDestinations(t *testing.T) {
 	}
 }
 
+// Nor has it Kafka, or log levels.
+func TestDoctorJudgesKafkaMappings(t *testing.T) {
+	type mapping = lambdatypes.EventSourceMappingConfiguration
+	toQueue := &lambdatypes.DestinationConfig{OnFailure: &lambdatypes.OnFailure{Destination: new("queue")}}
+	provisioned := &lambdatypes.ProvisionedPollerConfig{MinimumPollers: new(int32(1))}
+	for _, c := range []struct {
+		mapping
+		level     level
+		text, fix string
+	}{
+		{mapping{}, levelWarning, "blocks its partition", "set DeadLetter"},
+		{mapping{DestinationConfig: toQueue}, levelProblem, "only 10", "put the mapping in provisioned mode"},
+		{mapping{DestinationConfig: toQueue, MaximumRetryAttempts: new(int32(-1)), ProvisionedPollerConfig: provisioned}, levelProblem, "only 10", "aws lambda"},
+		{mapping{DestinationConfig: toQueue, MaximumRetryAttempts: new(int32(500))}, levelOK, "go to queue", ""},
+		{mapping{MaximumRetryAttempts: new(int32(0))}, levelProblem, "without a trace", "aws lambda"},
+		{mapping{MaximumRecordAgeInSeconds: new(int32(60))}, levelProblem, "without a trace", "aws lambda"},
+	} {
+		msk, own := c.mapping, c.mapping
+		msk.EventSourceArn, own.SelfManagedEventSource = new("arn:aws:kafka:here:123456789012:cluster/shop/1"), &lambdatypes.SelfManagedEventSource{}
+		for _, m := range []mapping{msk, own} {
+			e := &exam{app: &app{}}
+			m.Topics = []string{"orders"}
+			e.mapping(nil, "f", &m)
+			list, retries := e.findings[0], e.findings[len(e.findings)-1]
+			if list.Level != levelWarning || strings.Contains(list.Detail, "idemsqs") ||
+				retries.Level != c.level || !strings.Contains(retries.Detail, c.text) || !strings.HasPrefix(retries.Fix, c.fix) {
+				t.Errorf("want a %s that says %q, got %+v", c.level, c.text, e.findings)
+			}
+		}
+	}
+}
+
+func TestDoctorWarnsOfALogLevelThatDropsLines(t *testing.T) {
+	for given, want := range map[lambdatypes.ApplicationLogLevel]level{"": levelOK, "DEBUG": levelOK, "INFO": levelOK, "WARN": levelWarning, "ERROR": levelWarning, "FATAL": levelWarning} {
+		e := &exam{app: &app{}}
+		if e.logLevel(&lambdatypes.LoggingConfig{LogFormat: "JSON", ApplicationLogLevel: given}); e.findings[0].Level != want {
+			t.Errorf("%q: %+v, want %s", given, e.findings, want)
+		}
+	}
+}
+
 // deployFunction creates a function, which is never invoked, with a timeout of 30 seconds.
 func deployFunction(t *testing.T, client *lambda.Client, name string) {
 	var code bytes.Buffer
@@ -128,7 +169,7 @@ func TestDoctorChecksMappingsAndItsFixesWork(t *testing.T) {
 	}
 
 	mapQueue(name + "2")
-	command(t, exitNo, "doctor", "-f", name+"2").says("ReportBatchItemFailures is off", "--function-response-types ReportBatchItemFailures")
+	command(t, exitYes, "doctor", "-f", name+"2").says("warning", "ReportBatchItemFailures is off", "idemsqs.Wrap", "--function-response-types ReportBatchItemFailures")
 	command(t, exitYes, "doctor", "-f", name).says("no event source mappings")
 	mapQueue(name, lambdatypes.FunctionResponseTypeReportBatchItemFailures)
 	command(t, exitYes, "doctor", "-f", name).says("is on", "timeout is 180 s", "after 5 receives")

@@ -129,6 +129,7 @@ type level string
 const (
 	levelOK      level = "ok"
 	levelNote    level = "note"
+	levelWarning level = "warning" // a fault or not, by code that the check cannot see
 	levelProblem level = "problem"
 	levelUnknown level = "unknown" // the check could not be made
 )
