@@ -249,6 +249,34 @@ Resources:
   AlarmTopic:
     Type: AWS::SNS::Topic
 
+  # Some failures are normal, such as a declined card, so this watches their share. Tune it to yours.
+  FailureAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Over a quarter of new work is ending in stored failures, which no redelivery will run again.
+      Metrics:
+        - Id: share
+          Label: Percentage of new work that failed
+          Expression: IF(failed >= 5, 100 * failed / (failed + FILL(ran, 0)), 0)
+        - Id: failed
+          ReturnData: false
+          MetricStat:
+            Metric: { Namespace: lambdaidem, MetricName: Failed, Dimensions: [{ Name: Service, Value: !Ref AWS::StackName }] }
+            Stat: Sum
+            Period: 300
+        - Id: ran
+          ReturnData: false
+          MetricStat:
+            Metric: { Namespace: lambdaidem, MetricName: Ran, Dimensions: [{ Name: Service, Value: !Ref AWS::StackName }] }
+            Stat: Sum
+            Period: 300
+      EvaluationPeriods: 2
+      DatapointsToAlarm: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 25
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
   StoreErrorAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -335,13 +363,15 @@ Resources:
         {
           "widgets": [
             {"type": "alarm", "width": 24, "height": 2, "properties": {"title": "Alarms", "alarms": [
-              "${StoreErrorAlarm.Arn}", "${LeaseLostAlarm.Arn}", "${NotRecordedAlarm.Arn}", "${StoreLatencyAlarm.Arn}", "${DeadLetterAlarm.Arn}"
+              "${FailureAlarm.Arn}", "${StoreErrorAlarm.Arn}", "${LeaseLostAlarm.Arn}", "${NotRecordedAlarm.Arn}", "${StoreLatencyAlarm.Arn}", "${DeadLetterAlarm.Arn}"
             ]}},
             {"type": "metric", "width": 12, "height": 6, "properties": {
               "title": "Work and duplicates", "region": "${AWS::Region}", "stat": "Sum", "period": 60,
               "metrics": [
                 ["lambdaidem", "Ran", "Service", "${AWS::StackName}"],
+                ["lambdaidem", "Failed", "Service", "${AWS::StackName}"],
                 ["lambdaidem", "Replayed", "Service", "${AWS::StackName}"],
+                ["lambdaidem", "FailureReplayed", "Service", "${AWS::StackName}"],
                 ["lambdaidem", "InProgress", "Service", "${AWS::StackName}"]
               ]}},
             {"type": "metric", "width": 12, "height": 6, "properties": {
@@ -349,6 +379,7 @@ Resources:
               "metrics": [
                 ["lambdaidem", "Released", "Service", "${AWS::StackName}"],
                 ["lambdaidem", "NotStarted", "Service", "${AWS::StackName}"],
+                ["lambdaidem", "SetAside", "Service", "${AWS::StackName}"],
                 ["lambdaidem", "Mismatch", "Service", "${AWS::StackName}"],
                 ["lambdaidem", "Refused", "Service", "${AWS::StackName}"]
               ]}},

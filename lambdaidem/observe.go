@@ -38,6 +38,8 @@ type RecordReport struct {
 	InDoubt bool
 	// Failed says that the work is done and its answer is a stored failure.
 	Failed bool
+	// SetAside says that BatchOptions.DeadLetter took the record. Outcome says why.
+	SetAside bool
 	// Err is the error or stored failure that the record ended in, if any.
 	Err error
 }
@@ -82,7 +84,13 @@ func (o Observer) forGuard(name string) func(context.Context, protocol.Report) {
 		report := Report{Name: name, RequestID: r.RequestID, Start: r.Start, Records: make([]RecordReport, r.Records)}
 		for i := range report.Records {
 			id, result := r.Record(i)
-			report.Records[i] = RecordReport{ID: id, Outcome: result.Outcome, InDoubt: result.InDoubt, Failed: result.Answered() && result.Answer.Failed, Err: result.Err}
+			if result.Undone && result.Outcome == OutcomeReplayed { // so that each stored failure has run once
+				result.Outcome = OutcomeRan
+			}
+			report.Records[i] = RecordReport{
+				ID: id, Outcome: result.Outcome, InDoubt: result.InDoubt,
+				Failed: result.Answered() && result.Answer.Failed, SetAside: result.SetAside, Err: result.Err,
+			}
 		}
 		report.StoreCalls = slices.Grow(report.StoreCalls, len(r.Tries))
 		for _, try := range r.Tries {

@@ -29,7 +29,7 @@ func (b *Batch) settle(it *Item, r verdict.Result) {
 			it.err = fmt.Errorf("%w; and DeadLetter failed: %w", it.err, err)
 		} else {
 			b.log(slog.LevelWarn, "record set aside", it, cause)
-			it.err = nil
+			it.err, it.result.SetAside = nil, true
 		}
 	}
 	if it.err == nil {

@@ -121,6 +121,7 @@ func (e *ending) finishUndoing(err error, cutOff bool) verdict.Result {
 	if needsEffects && (e.effects == nil || err != nil && verdict.FailureIn(err) == nil) {
 		return e.release(e.released(fmt.Errorf("lambdaidem: the handler did not stage again the writes that commit with its failure; it returned: %v", err)), false) //nolint:errorlint // a Failure in it must not pass for the answer
 	}
+	r.Undone = true
 	return e.complete(r, stored)
 }
 

@@ -17,7 +17,7 @@ func (c *Call) Verdict(cl *Claim, who *Identity) (r verdict.Result, ours bool) {
 	if r.Outcome == verdict.OutcomeReplayed && r.Err == nil {
 		r = c.replay(cl.id, r.Answer)
 	} else if r.Answered() && !own { // an earlier copy ran
-		r.Outcome, r.InDoubt = verdict.OutcomeReplayed, false
+		r.Outcome, r.InDoubt, r.Undone = verdict.OutcomeReplayed, false, false
 	}
 	return r, ours
 }

@@ -32,10 +32,14 @@ const (
 // Result is what became of one event.
 type Result struct {
 	Outcome Outcome
-	Answer  store.Answer  // if answered
-	Err     error         // if answered, only ever the answer's own error
-	InDoubt bool          // the handler ran after an attempt that is in doubt
-	Lease   time.Duration // if in progress, what was left of the owner's lease, if that is known
+	Answer  store.Answer // if answered
+	Err     error        // if answered, only ever the answer's own error
+	InDoubt bool         // the handler ran after an attempt that is in doubt
+
+	// For the observer.
+	Undone   bool          // it is replayed, but this attempt finished its undos and stored it
+	SetAside bool          // DeadLetter took the record
+	Lease    time.Duration // if in progress, what was left of the owner's lease, if that is known
 }
 
 // Answered reports whether the work is done, in success or in a stored failure.

@@ -1,6 +1,15 @@
 // Package idememf publishes a guard's outcomes and store latency as CloudWatch
 // metrics. It writes the embedded metric format to the function's log, so it
 // makes no API call and needs no permission. docs/operating.md lists the metrics.
+//
+// A count of zero is not written, so treat missing data as zero. Each line also holds
+// "guards" and "requestId", for Logs Insights. A process that is killed writes nothing;
+// its work shows later as RanInDoubt or InDoubt.
+//
+// With JSON logs at the level WARN or above, Lambda drops a line that has no level,
+// and its metrics with it. So there each line takes the function's own level, from
+// AWS_LAMBDA_LOG_LEVEL. A query that counts errors by level should leave out the lines
+// that have "_aws".
 package idememf
 
 import (
@@ -9,6 +18,7 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"strings"
 	"sync"
 
 	"github.com/lambdaidem/toolkit/lambdaidem"
@@ -31,6 +41,7 @@ type Options struct {
 // number of guards may share one.
 type Metrics struct {
 	options Options
+	level   string     // that a line needs to pass Lambda's filter, if any
 	mu      sync.Mutex // keeps lines whole
 }
 
@@ -55,7 +66,11 @@ func New(o *Options) *Metrics {
 	if !validService.MatchString(options.Service) {
 		panic("idememf.New: Service (or LAMBDAIDEM_SERVICE) must be at most 255 printable ASCII characters, and not begin with a space")
 	}
-	return &Metrics{options: options}
+	m := &Metrics{options: options}
+	if level := strings.ToUpper(os.Getenv("AWS_LAMBDA_LOG_LEVEL")); level == "WARN" || level == "ERROR" || level == "FATAL" {
+		m.level = level
+	}
+	return m
 }
 
 // Observe is a [lambdaidem.Observer]. It writes one line for the report, unless

@@ -32,7 +32,17 @@ func (t *tally) add(r lambdaidem.Report) {
 		t.guards = append(t.guards, r.Name)
 	}
 	for _, record := range r.Records {
-		t.counts[string(record.Outcome)]++
+		switch {
+		case record.Failed && record.Outcome == lambdaidem.OutcomeRan:
+			t.counts["failed"]++
+		case record.Failed && record.Outcome == lambdaidem.OutcomeReplayed:
+			t.counts["failure_replayed"]++
+		default:
+			t.counts[string(record.Outcome)]++
+		}
+		if record.SetAside {
+			t.counts["set_aside"]++
+		}
 		if record.InDoubt {
 			t.counts["ran_in_doubt"]++
 		}
@@ -74,6 +84,10 @@ func (m *Metrics) write(t *tally) {
 		if t.requestID != "" {
 			line["requestId"] = t.requestID
 		}
+		now := time.Now()
+		if m.level != "" { // Lambda heeds a level only beside a valid timestamp
+			line["level"], line["timestamp"] = m.level, now.UTC().Format(time.RFC3339Nano)
+		}
 		var defined []definition
 		define := func(name, unit string, value any) {
 			line[name], defined = value, append(defined, definition{name, unit})
@@ -85,7 +99,7 @@ func (m *Metrics) write(t *tally) {
 			define("StoreLatency", "Milliseconds", latencies[:n])
 			latencies = latencies[n:]
 		}
-		line["_aws"] = metadata{time.Now().UnixMilli(), []directive{{m.options.Namespace, dimensions, defined}}}
+		line["_aws"] = metadata{now.UnixMilli(), []directive{{m.options.Namespace, dimensions, defined}}}
 
 		m.mu.Lock()
 		_ = json.NewEncoder(m.options.Writer).Encode(line) // metrics must never fail the work

@@ -46,6 +46,8 @@ func emitted(t *testing.T, template *stack.Template) map[series][]float64 {
 	}
 	r := report("g", 1, outcomes...)
 	r.Records[0].InDoubt, r.StoreCalls[0].Err = true, errors.New("down")
+	r.Records = append(r.Records, lambdaidem.RecordReport{Outcome: lambdaidem.OutcomeRan, Failed: true},
+		lambdaidem.RecordReport{Outcome: lambdaidem.OutcomeReplayed, Failed: true, SetAside: true})
 	var log bytes.Buffer
 	idememf.New(&idememf.Options{Writer: &log}).Observe(t.Context(), r)
 	return extract(t, log.String())
@@ -55,15 +57,28 @@ func emitted(t *testing.T, template *stack.Template) map[series][]float64 {
 func alarmed(t *testing.T, template *stack.Template) map[string]series {
 	found := map[string]series{}
 	for _, r := range template.Resources {
-		if r.Type != "AWS::CloudWatch::Alarm" || r.Properties["Namespace"] == "AWS/SQS" {
+		if r.Type != "AWS::CloudWatch::Alarm" {
 			continue
 		}
-		var dimensions []string
-		for _, d := range stack.As[[]struct{ Name, Value any }](t, r.Properties["Dimensions"]) {
-			dimensions = append(dimensions, resolve(d.Name)+"="+resolve(d.Value))
+		metrics := []map[string]any{r.Properties}
+		if math := r.Properties["Metrics"]; math != nil {
+			for _, term := range stack.As[[]struct {
+				MetricStat struct{ Metric map[string]any }
+			}](t, math) {
+				metrics = append(metrics, term.MetricStat.Metric)
+			}
 		}
-		name := resolve(r.Properties["MetricName"])
-		found[name] = series{resolve(r.Properties["Namespace"]), name, strings.Join(dimensions, ",")}
+		for _, m := range metrics {
+			name := resolve(m["MetricName"])
+			if name == "" || strings.HasPrefix(resolve(m["Namespace"]), "AWS/") {
+				continue
+			}
+			var dimensions []string
+			for _, d := range stack.As[[]struct{ Name, Value any }](t, m["Dimensions"]) {
+				dimensions = append(dimensions, resolve(d.Name)+"="+resolve(d.Value))
+			}
+			found[name] = series{resolve(m["Namespace"]), name, strings.Join(dimensions, ",")}
+		}
 	}
 	return found
 }
@@ -76,7 +91,7 @@ func TestAlarmsWatchMetricsThatTheCodeEmits(t *testing.T) {
 			t.Errorf("an alarm watches %v, which is never emitted", s)
 		}
 	}
-	for _, name := range []string{"StoreError", "LeaseLost", "NotRecorded", "StoreLatency"} {
+	for _, name := range []string{"Failed", "StoreError", "LeaseLost", "NotRecorded", "StoreLatency"} {
 		if _, ok := alarmed[name]; !ok {
 			t.Errorf("no alarm watches %s", name)
 		}
@@ -102,7 +117,7 @@ func TestDashboardAndManualShowExactlyTheEmittedMetrics(t *testing.T) {
 	}
 	manual := read(t, "docs/operating.md")
 	for s := range emitted {
-		if !shown[s] || !strings.Contains(manual, "| `"+s.name+"` |") {
+		if !shown[s] || !strings.Contains(manual, "`"+s.name+"`") {
 			t.Errorf("the dashboard or docs/operating.md lacks %v", s)
 		}
 	}

@@ -1,6 +1,16 @@
 // Package idemotel turns a guard's reports into OpenTelemetry spans and metrics,
 // and so, through OpenTelemetry's exporter, into Prometheus metrics too.
-// docs/operating.md lists them.
+// Every name below, of an attribute too, begins with "lambdaidem.".
+//
+//   - The counter "records" has guard, outcome, in_doubt, failed and set_aside. New
+//     stored failures are those with outcome "ran" and failed true.
+//   - The histogram "store.duration", in seconds, has guard, store.op and store.failed.
+//   - A call or batch is a span "lambdaidem NAME" with guard and records. For one record it
+//     also has record and the counter's attributes. A batch has an event with those for
+//     each record that did not simply succeed. A new stored failure marks the span as an
+//     error, and so does work left undone, unless it is in progress elsewhere.
+//   - Each of a call's first 100 tries at the store is a span "lambdaidem.store OP", with
+//     store.op and records.
 package idemotel
 
 import (
@@ -28,6 +38,8 @@ const (
 	guardKey   = attribute.Key("lambdaidem.guard")
 	outcomeKey = attribute.Key("lambdaidem.outcome")
 	doubtKey   = attribute.Key("lambdaidem.in_doubt")
+	failureKey = attribute.Key("lambdaidem.failed")
+	asideKey   = attribute.Key("lambdaidem.set_aside")
 	recordKey  = attribute.Key("lambdaidem.record")
 	countKey   = attribute.Key("lambdaidem.records")
 	opKey      = attribute.Key("lambdaidem.store.op")
@@ -83,10 +95,10 @@ func (o observer) observe(ctx context.Context, r lambdaidem.Report) {
 func (o observer) measure(ctx context.Context, r lambdaidem.Report) {
 	counts := map[lambdaidem.RecordReport]int64{}
 	for _, record := range r.Records {
-		counts[lambdaidem.RecordReport{Outcome: record.Outcome, InDoubt: record.InDoubt}]++
+		counts[lambdaidem.RecordReport{Outcome: record.Outcome, InDoubt: record.InDoubt, Failed: record.Failed, SetAside: record.SetAside}]++
 	}
 	for kind, n := range counts {
-		o.records.Add(ctx, n, metric.WithAttributes(guardKey.String(r.Name), outcomeKey.String(string(kind.Outcome)), doubtKey.Bool(kind.InDoubt)))
+		o.records.Add(ctx, n, metric.WithAttributes(fate(kind, guardKey.String(r.Name))...))
 	}
 
 	type kind struct {
@@ -103,23 +115,27 @@ func (o observer) measure(ctx context.Context, r lambdaidem.Report) {
 	}
 }
 
+// fate returns the attributes that say what became of a record, and one more.
+func fate(r lambdaidem.RecordReport, more attribute.KeyValue) []attribute.KeyValue {
+	return []attribute.KeyValue{more, outcomeKey.String(string(r.Outcome)), doubtKey.Bool(r.InDoubt), failureKey.Bool(r.Failed), asideKey.Bool(r.SetAside)}
+}
+
 func (o observer) describe(ctx context.Context, span trace.Span, r lambdaidem.Report) {
 	if r.RequestID != "" {
 		span.SetAttributes(attribute.String("faas.invocation_id", r.RequestID))
 	}
 	for _, record := range r.Records {
-		attributes := func() []attribute.KeyValue {
-			return []attribute.KeyValue{recordKey.String(record.ID), outcomeKey.String(string(record.Outcome)), doubtKey.Bool(record.InDoubt)}
-		}
 		answered := record.Outcome == lambdaidem.OutcomeRan || record.Outcome == lambdaidem.OutcomeReplayed
 		if len(r.Records) == 1 {
-			span.SetAttributes(attributes()...)
-		} else if !answered || record.InDoubt {
-			span.AddEvent("lambdaidem.record", trace.WithTimestamp(r.Start.Add(r.Duration)), trace.WithAttributes(attributes()...))
+			span.SetAttributes(fate(record, recordKey.String(record.ID))...)
+		} else if !answered || record.InDoubt || record.Failed {
+			span.AddEvent("lambdaidem.record", trace.WithTimestamp(r.Start.Add(r.Duration)), trace.WithAttributes(fate(record, recordKey.String(record.ID))...))
 		}
 		// A duplicate that is turned away is the guard at work, not a fault.
 		if !answered && record.Outcome != lambdaidem.OutcomeInProgress {
 			span.SetStatus(codes.Error, string(record.Outcome))
+		} else if record.Failed && record.Outcome == lambdaidem.OutcomeRan {
+			span.SetStatus(codes.Error, "failed")
 		}
 	}
 	for _, call := range r.StoreCalls[:min(len(r.StoreCalls), maxStoreSpans)] {

@@ -76,11 +76,11 @@ func TestMetricsCountOutcomesAndStoreTries(t *testing.T) {
 	f.store.Fail(errors.New("down"))
 	f.do(t.Context())
 	want := map[string]int{
-		"records guard=pay,in_doubt=false,outcome=ran":             1,
-		"records guard=pay,in_doubt=false,outcome=replayed":        1,
-		"records guard=pay,in_doubt=false,outcome=store_error":     1,
-		"store.duration guard=pay,store.failed=false,store.op=put": 3,
-		"store.duration guard=pay,store.failed=true,store.op=put":  1,
+		"records failed=false,guard=pay,in_doubt=false,outcome=ran,set_aside=false":         1,
+		"records failed=false,guard=pay,in_doubt=false,outcome=replayed,set_aside=false":    1,
+		"records failed=false,guard=pay,in_doubt=false,outcome=store_error,set_aside=false": 1,
+		"store.duration guard=pay,store.failed=false,store.op=put":                          3,
+		"store.duration guard=pay,store.failed=true,store.op=put":                           1,
 	}
 	if diff := cmp.Diff(want, f.counts(t)); diff != "" {
 		t.Error(diff)
@@ -131,8 +131,35 @@ func TestALargeBatchHasFewSpansAndLeaksNoPayload(t *testing.T) {
 	if strings.Contains(fmt.Sprint(tracetest.SpanStubsFromReadOnlySpans(spans)), "secret") {
 		t.Error("a span quotes a payload")
 	}
-	if counts := f.counts(t); counts["records guard=pay,in_doubt=false,outcome=ran"] != 999 ||
+	if counts := f.counts(t); counts["records failed=false,guard=pay,in_doubt=false,outcome=ran,set_aside=false"] != 999 ||
 		counts["store.duration guard=pay,store.failed=false,store.op=put"] < 1000 {
 		t.Errorf("the metrics miss records or store calls: %v", counts)
+	}
+}
+
+func TestAStoredFailureIsCountedApartAndMarksOnlyItsFirstSpan(t *testing.T) {
+	f := setUp(t)
+	handle := lambdaidem.SQS(f.guard, func(_ context.Context, m events.SQSMessage) error {
+		if m.Body == "bad" {
+			return &lambdaidem.Failure{Code: "bug"}
+		}
+		return nil
+	}, &lambdaidem.SQSOptions{ReportBatchItemFailures: true, DeadLetter: func(context.Context, events.SQSMessage, error) error { return nil }})
+	event := idemtest.SQSEvent("good", "bad")
+	for _, want := range []string{"failed", ""} {
+		_, err := handle(t.Context(), event)
+		rig.Must(t, err)
+		spans := f.spans.Ended()
+		if call := spans[len(spans)-1]; call.Status().Description != want || len(call.Events()) != 1 {
+			t.Errorf("status %v, want %q; events %v", call.Status(), want, call.Events())
+		}
+	}
+	counts := f.counts(t)
+	for _, outcome := range []string{"ran", "replayed"} {
+		for _, failed := range []bool{false, true} {
+			if name := fmt.Sprintf("records failed=%t,guard=pay,in_doubt=false,outcome=%s,set_aside=%[1]t", failed, outcome); counts[name] != 1 {
+				t.Errorf("want one of %s in %v", name, counts)
+			}
+		}
 	}
 }
