@@ -21,16 +21,25 @@ type Entry[R any] struct {
 	// Attempt has this record's own key for outside services, and its own doubt.
 	Attempt Attempt
 
-	err error
+	err  error
+	late func(id string, err error) // set once its handler has returned
 }
 
 // Fail ends this record alone, as if a handler of one record had returned err. The
 // entries behind it in its group are released, in doubt. If the call has staged
-// anything, none of that commits, and the rest run again without this one.
+// anything, none of that commits, and the rest run again without this one. But a
+// [*Failure] is never stored before the entries ahead of it in its group have committed:
+// to that end the call is split, and this entry runs again too.
 //
 // Call it before the handler returns. A nil err does nothing. Different entries may
 // fail on different goroutines.
-func (e *Entry[R]) Fail(err error) { e.err = cmp.Or(e.err, err) }
+func (e *Entry[R]) Fail(err error) {
+	if e.late == nil {
+		e.err = cmp.Or(e.err, err)
+	} else if err != nil {
+		e.late(e.Attempt.ID, err)
+	}
+}
 
 // Bulk is [Batch] for a handler of many records at once. One write completes them all,
 // so a record costs one write in place of two. What the handler stages, or does in
@@ -42,10 +51,11 @@ func (e *Entry[R]) Fail(err error) { e.err = cmp.Or(e.err, err) }
 // [AttemptFrom] reports false: use each entry's Attempt.
 //
 // If it returns nil, each entry that it did not [Entry.Fail] is done. An error releases
-// them all. But a call is split in two and run again, in doubt, until the cause is
-// alone, if it stages too much or one item twice, has its writes refused, returns a
-// [*Failure], or fails on records that have come before. Under Config.HoldInDoubt
-// nothing runs again: those entries are held.
+// them all, in doubt if there are several; to say that none was begun, fail each. But a
+// call is split in two and run again, in doubt, until the cause is alone, if it stages
+// too much or one item twice, has its writes refused, returns a [*Failure], or fails on
+// records that have come before. Under Config.HoldInDoubt nothing runs again: entries
+// in doubt are held.
 func Bulk[R any](g *Guard, h func(context.Context, []*Entry[R]) error, o *BatchOptions[R]) func(context.Context, []Message[R]) []error {
 	options := *cmp.Or(o, new(BatchOptions[R]))
 	options.ReportBatchItemFailures = true
@@ -73,8 +83,9 @@ func newBulk[R any](name string, g *Guard, h func(context.Context, []*Entry[R]) 
 					entries[i], given[i] = Entry[R]{Record: messages[e.Index].Record, Payload: payloads[e.Index], Attempt: attempt}, &entries[i]
 				}
 				err := h(ctx, given) // which may reorder given
+				late := b.FailedLate
 				for i := range running {
-					running[i].Err = entries[i].err
+					running[i].Err, entries[i].late = entries[i].err, late
 				}
 				return err
 			},

@@ -237,7 +237,7 @@ func TestAnErrorOnAFirstDeliveryReleasesTheWholeCall(t *testing.T) {
 		r.work = func(context.Context, sqsEntries) error { panic("boom") }
 		r.want(batchOf("c", "d"), "c d", "c d")
 		r.work = nil
-		r.want(batchOf("a", "b", "c", "d"), "", "a b c? d?")
+		r.want(batchOf("a", "b", "c", "d"), "", "a? b? c? d?")
 	})
 }
 
@@ -372,6 +372,119 @@ func TestABulkCallRunsWhatItHoldsBeforeItWaitsForAnotherOwner(t *testing.T) {
 		r.want(batchOf("g:b", "h:a", "g:c", "h:d"), "", "a d", "c")
 		if took := time.Since(began); took > 2*time.Second {
 			f.Errorf("the batch took %v, though the other owner finished a second after its first call", took)
+		}
+	})
+}
+
+func TestABulkCallThatFailsHalfwayLeavesDoubt(t *testing.T) {
+	withFixture(t, config{HoldInDoubt: true}, func(f *fixture) {
+		r, charged, down := newBulkRun(f, lambdaidem.SQSOptions{}), map[string]int{}, true
+		r.work = func(_ context.Context, entries sqsEntries) error {
+			for _, e := range entries {
+				if e.Record.MessageId == "c" && down {
+					return errBoom
+				}
+				charged[e.Record.MessageId]++
+			}
+			return nil
+		}
+		_, _ = r.handler(f.Context(), batchOf("a", "b", "c"))
+		down = false
+		_, _ = r.handler(f.Context(), batchOf("a", "b", "c"))
+		if charged["a"] > 1 {
+			t.Errorf("under HoldInDoubt the calls were %q, and the charges %v", r.calls, charged)
+		}
+	})
+}
+
+func TestForgetRefusesAReceipt(t *testing.T) {
+	withStaging(t, config{}, lambdaidem.SQSOptions{}, func(r *bulkRun, s *idemtest.Store) {
+		var id string
+		r.work = func(ctx context.Context, entries sqsEntries) error {
+			id = entries[0].Attempt.ID
+			return stageEach(ctx, entries)
+		}
+		r.want(batchOf("a", "b", "c"), "", "a b c")
+		record, _ := r.guard.LookupID(r.Context(), id)
+		err := r.guard.ForgetID(r.Context(), record.Receipt)
+		time.Sleep(time.Minute)
+		_, _ = r.handler(r.Context(), batchOf("a", "b", "c"))
+		if n := len(s.Committed()); n != 3 {
+			t.Errorf("Forget of %s gave %v, and %d writes committed for 3 messages", record.Receipt, err, n)
+		}
+	})
+}
+
+func TestAFailureIsNotStoredAheadOfItsGroup(t *testing.T) {
+	withStaging(t, config{}, lambdaidem.SQSOptions{}, func(r *bulkRun, s *idemtest.Store) {
+		var second string
+		r.work = func(ctx context.Context, entries sqsEntries) error {
+			balance := 100
+			for _, e := range entries {
+				if balance -= 80; balance < 0 {
+					second = e.Attempt.ID
+					e.Fail(errDeclined)
+				} else if err := dynamostore.StageOr(ctx, errNoStock, conditionalPut(e.Record.MessageId)); err != nil {
+					return err
+				}
+			}
+			return nil
+		}
+		s.FailConditions(idemtest.OnTable("a"))
+		_, _ = r.handler(r.Context(), batchOf("acct:a", "acct:b"))
+		if record, _ := r.guard.LookupID(r.Context(), second); second == "" || record.Answer.Failed {
+			t.Errorf("b is declined for good because of a's debit, and %d debits committed", len(s.Committed()))
+		}
+	})
+}
+
+func TestFailAfterReturnIsLogged(t *testing.T) {
+	withFixture(t, config{}, func(f *fixture) {
+		r := newBulkRun(f, lambdaidem.SQSOptions{})
+		var kept sqsEntries
+		r.work = func(_ context.Context, entries sqsEntries) error { kept = entries; return nil }
+		r.want(batchOf("a"), "", "a")
+		if kept[0].Fail(errBoom); !strings.Contains(f.log.String(), "boom") {
+			t.Error("a is acknowledged, and its failure left no trace")
+		}
+	})
+}
+
+func TestACallOfFixedCostIsNotStuckAtOneEntry(t *testing.T) {
+	withFixture(t, config{}, func(f *fixture) {
+		r := newBulkRun(f, lambdaidem.SQSOptions{})
+		r.work = func(ctx context.Context, _ sqsEntries) error { // a load that takes 3 s at any size
+			select {
+			case <-time.After(3 * time.Second):
+			case <-ctx.Done():
+			}
+			return ctx.Err()
+		}
+		_, _ = r.handler(f.within(10*time.Second), batchOf("quiet-hour"))
+		left := 0
+		for range 20 {
+			response, _ := r.handler(f.within(10*time.Second), batchOf(numbered(1000)...))
+			left = len(response.BatchItemFailures)
+		}
+		if left > 0 {
+			t.Errorf("%d of 1000 are left after 20 invocations, and one call would have done; last calls %q", left, r.calls[len(r.calls)-3:])
+		}
+	})
+}
+
+func TestOneOversizedRecordDoesNotShrinkLaterCallsToOne(t *testing.T) {
+	withStaging(t, config{}, lambdaidem.SQSOptions{}, func(r *bulkRun, _ *idemtest.Store) {
+		r.work = func(ctx context.Context, entries sqsEntries) error {
+			if entries[0].Record.MessageId == "odd" {
+				return dynamostore.Stage(ctx, conditionalPut("t"), conditionalPut("t"))
+			}
+			return dynamostore.Stage(ctx, conditionalPut("total"))
+		}
+		_, _ = r.handler(r.Context(), batchOf(append([]string{"odd"}, numbered(2000)[1000:1999]...)...))
+		r.calls = nil
+		_, _ = r.handler(r.Context(), batchOf(numbered(1000)...))
+		if len(r.calls) > 2 {
+			t.Errorf("500 had fitted, and the next 1000 good records took %d calls", len(r.calls))
 		}
 	})
 }

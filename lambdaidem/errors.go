@@ -17,7 +17,7 @@ var (
 	// error says what differed, never its value, and which option applies.
 	ErrMismatch = verdict.ErrMismatch
 	// ErrInDoubt ([InDoubtError]): the work may have been done in part, and
-	// Config.HoldInDoubt holds it until the key is forgotten.
+	// Config.HoldInDoubt holds it until [Guard.Retry] or Forget.
 	ErrInDoubt = verdict.ErrInDoubt
 	// ErrLeaseLost ([LeaseLostError]): another call took the key over, so this
 	// one recorded nothing.

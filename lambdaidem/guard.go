@@ -37,7 +37,7 @@ type Config struct {
 	// gets [ErrInProgress]. The default is not at all.
 	Wait time.Duration
 
-	// HoldInDoubt answers [ErrInDoubt], until the key is forgotten, for work that
+	// HoldInDoubt answers [ErrInDoubt], until [Guard.Retry] or Forget, for work that
 	// may have been done in part. The default is to run that work again, with
 	// [Attempt].InDoubt set.
 	HoldInDoubt bool

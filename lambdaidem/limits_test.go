@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"runtime"
 	"runtime/debug"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -96,5 +97,24 @@ func TestImportsPointOneWay(t *testing.T) {
 				t.Errorf("%s links %s", packages, prefix)
 			}
 		}
+	}
+}
+
+// Every other record of one group is set aside, so each call has one entry.
+func BenchmarkBulkWithManyRefusedRecords(b *testing.B) {
+	for _, n := range []int{2500, 10_000} {
+		messages := make([]lambdaidem.Message[int], n)
+		for i := range messages {
+			if messages[i].Group = "shard"; i%2 == 0 {
+				messages[i].Key = strconv.Itoa(i)
+			}
+		}
+		b.Run(strconv.Itoa(n), func(b *testing.B) {
+			for b.Loop() {
+				g, _ := lambdaidem.New(memstore.New(), lambdaidem.Config{Name: "op", Logger: slog.New(slog.DiscardHandler)})
+				lambdaidem.Bulk(g, func(context.Context, []*lambdaidem.Entry[int]) error { return nil },
+					&lambdaidem.BatchOptions[int]{DeadLetter: func(context.Context, int, error) error { return nil }})(b.Context(), messages)
+			}
+		})
 	}
 }

@@ -3,6 +3,7 @@ package lambdaidem_test
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -205,5 +206,129 @@ func TestATakeoverIsInDoubtThoughTheClockStepsBackMeanwhile(t *testing.T) {
 		ran, failed := f.deliver(f.Context(), batchOf("a"), lambdaidem.SQSOptions{}, func(ctx context.Context, _ string) error { return f.inDoubt(true, nil)(ctx) })
 		f.wantDelivery(ran, failed, "a", "")
 		finish()
+	})
+}
+
+func setAsideIn(ids *[]string) func(context.Context, events.SQSMessage, error) error {
+	return func(_ context.Context, m events.SQSMessage, _ error) error {
+		*ids = append(*ids, m.MessageId)
+		return nil
+	}
+}
+
+func TestOneUnreadableBodyDoesNotDeadLetterItsWholeCall(t *testing.T) {
+	withFixture(t, config{}, func(f *fixture) {
+		var dead []string
+		r := newBulkRun(f, lambdaidem.SQSOptions{DeadLetter: setAsideIn(&dead)})
+		one := lambdaidem.JSONBody(func(context.Context, string) error { return nil })
+		r.work = func(ctx context.Context, entries sqsEntries) error {
+			for _, e := range entries {
+				if err := one(ctx, e.Record); err != nil {
+					return err
+				}
+			}
+			return nil
+		}
+		event := batchOf("bad", "b", "c")
+		event.Records[0].Body = "{"
+		_, _ = r.handler(f.Context(), event)
+		if slices.Contains(dead, "b") {
+			t.Errorf("set aside and acknowledged: %q", dead)
+		}
+	})
+}
+
+func TestANestedBatchsUnreadableRecordIsNotOurs(t *testing.T) {
+	withFixture(t, config{}, func(f *fixture) {
+		inner := lambdaidem.SQS(f.peer(config{Name: "inner"}).guard, lambdaidem.JSONBody(func(_ context.Context, id string) error { return errBoom }), &lambdaidem.SQSOptions{ReportBatchItemFailures: true})
+		var dead []string
+		f.deliver(f.Context(), batchOf("outer"), lambdaidem.SQSOptions{DeadLetter: setAsideIn(&dead)}, func(ctx context.Context, _ string) error {
+			event := batchOf("bad", "passing")
+			event.Records[0].Body = "{"
+			_, err := inner(ctx, event)
+			return err
+		})
+		f.equal(dead, []string{})
+	})
+}
+
+func TestWaitDoesNotTurnAWholeCallIntoKillers(t *testing.T) {
+	c := config{Wait: 10 * time.Second}
+	withFixture(t, c, func(f *fixture) {
+		event := batchOf(numbered(100)...)
+		var sizes []int
+		for range 3 {
+			victim := newBulkRun(f.peer(c), lambdaidem.SQSOptions{})
+			var died time.Time
+			victim.work = func(_ context.Context, entries sqsEntries) error {
+				if entries[0].Record.MessageId == "0" { // the one record that kills
+					sizes, died = append(sizes, len(entries)), time.Now()
+					victim.down.Store(true)
+				}
+				return nil
+			}
+			_, _ = victim.handler(f.Context(), event)
+			time.Sleep(time.Until(died.Add(40 * time.Second))) // 5 s before the leases end
+		}
+		time.Sleep(time.Minute)
+		var dead []string
+		_, _ = newBulkRun(f, lambdaidem.SQSOptions{DeadLetter: setAsideIn(&dead)}).handler(f.Context(), event)
+		if len(dead) > 1 {
+			t.Errorf("the fatal calls had %v entries, and %d records were set aside as killers", sizes, len(dead))
+		}
+	})
+}
+
+func TestGoexitInABulkHandlerLeavesDoubt(t *testing.T) {
+	withFixture(t, config{}, func(f *fixture) {
+		r, done := newBulkRun(f, lambdaidem.SQSOptions{}), make(chan struct{})
+		r.work = func(context.Context, sqsEntries) error { runtime.Goexit(); return nil }
+		go func() { defer close(done); _, _ = r.handler(f.Context(), batchOf("a", "b")) }()
+		<-done
+		r.work = nil
+		r.want(batchOf("a", "b"), "", "a? b?")
+	})
+}
+
+func TestGoexitHoldsBackItsGroup(t *testing.T) {
+	withFixture(t, config{}, func(f *fixture) {
+		ran, failed := f.deliver(f.Context(), batchOf("g:a", "g:b", "h:c"), lambdaidem.SQSOptions{Concurrency: 2}, func(_ context.Context, id string) error {
+			if id == "a" {
+				runtime.Goexit()
+			}
+			return nil
+		})
+		if slices.Contains(ran, "b") {
+			t.Errorf("ran %q, failed %q", ran, failed)
+		}
+	})
+}
+
+func TestRetryKeepsTheDoubtOfALeaseThatEndsMeanwhile(t *testing.T) {
+	withFixture(t, config{}, func(f *fixture) {
+		f.die(f.Context(), nil)
+		held, _ := f.guard.Lookup(f.Context(), "K")
+		for early := range 8 {
+			var ticks atomic.Int64
+			operator := f.peer(config{Now: func() time.Time {
+				return held.LeaseUntil.Add(time.Duration(ticks.Add(1)+int64(early)-8) * time.Millisecond)
+			}})
+			if operator.guard.Retry(f.Context(), "K") == nil {
+				break
+			}
+		}
+		if r, _ := f.guard.Lookup(f.Context(), "K"); r.State == store.Released && !r.InDoubt {
+			t.Error("a dead owner's claim was reopened without doubt")
+		}
+	})
+}
+
+type panickingCipher struct{ lambdaidem.Cipher }
+
+func TestAPanicInTheCipherLeavesDoubt(t *testing.T) {
+	withFixture(t, config{Cipher: panickingCipher{}}, func(f *fixture) {
+		panicOf(func() { _, _ = f.do(f.Context(), nil) })
+		f.equal(f.runs.Load(), 1)
+		_, _ = f.peer(config{}).do(f.Context(), f.inDoubt(true, nil))
 	})
 }

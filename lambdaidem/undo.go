@@ -16,7 +16,11 @@ import (
 // error. The outcome stays fixed. Later attempts run the handler only so that it registers
 // its undos again: Attempt.Undoing is set, saved steps are replayed, a new step returns the
 // failure without running, and nothing commits that belongs to success. The failure is
-// stored once every undo has succeeded. So keep the names of undos across deploys.
+// stored once every undo has succeeded. A nested guard replays then, but starts no work.
+//
+// So every attempt must come as far as the call of Undo. Keep the names of undos across
+// deploys, and make a Step of any earlier check whose answer can change. An undo is a step
+// itself: fn cannot call Step or stage writes.
 //
 // The attempt fails if the name is empty, longer than 256 bytes or used twice, or if Undo
 // is called while a step runs or in a bulk handler. Undo panics outside a guarded handler.

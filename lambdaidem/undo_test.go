@@ -314,3 +314,40 @@ func TestAStoredFailureIsLoggedOnceAndReportedAsFailed(t *testing.T) {
 		f.equal(strings.Count(f.log.String(), "failure stored"), 1)
 	})
 }
+
+func TestAFailureThatComesBeforeASavedStepSaysThatNothingUndoesIt(t *testing.T) {
+	withFixture(t, config{}, func(f *fixture) {
+		_, _ = f.do(f.Context(), func(ctx context.Context) error {
+			_, _ = lambdaidem.Step(ctx, "charge", func(context.Context) (int, error) { return 1, nil })
+			return errBoom
+		})
+		_, err := f.do(f.Context(), func(context.Context) error { return errNoStock })
+		f.is(err, errNoStock)
+		if log := f.log.String(); !strings.Contains(log, "nothing will undo them") || !strings.Contains(log, "[charge]") {
+			t.Errorf("the log is %s", log)
+		}
+	})
+}
+
+func TestANestedGuardDoesNotShipWhileItsOrderIsUndone(t *testing.T) {
+	s, inStock := newShop(t, config{}), false
+	handler := func(ctx context.Context) (int, error) {
+		if err := s.step(ctx, "charge"); err != nil {
+			return 0, err
+		}
+		lambdaidem.Undo(ctx, "refund", s.effect("refund"))
+		if !inStock {
+			return 0, errNoStock
+		}
+		return lambdaidem.Do(ctx, s.guard, "ship-K", nil, func(ctx context.Context) (int, error) {
+			return 0, dynamostore.Stage(ctx, conditionalPut("shipments"))
+		})
+	}
+	s.fails["refund"] = errBoom
+	_, _ = lambdaidem.Do(t.Context(), s.guard, "K", nil, handler)
+	s.fails["refund"], inStock = nil, true
+	_, err := lambdaidem.Do(t.Context(), s.guard, "K", nil, handler)
+	if n := len(s.store.Committed()); n > 0 {
+		t.Errorf("did %q, answered %v, and shipped %d", s.did, err, n)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"testing"
 	"time"
 
@@ -112,4 +113,18 @@ func TestTheLocksOfAFrozenBulkCallEndSoonAfterItsDeadlineWithoutATakeover(t *tes
 		}
 	}
 	db.wantLedger(t, "other")
+}
+
+func TestABulkHandlerWhoseGoroutineExitsLeavesNoTransaction(t *testing.T) {
+	db, done := open(t), make(chan struct{})
+	g := guard(t, db, lambdaidem.Config{})
+	go func() {
+		defer close(done)
+		bookAll(t.Context(), g, []string{"a", "b"}, "SELECT 1", func() error { runtime.Goexit(); return nil })
+	}()
+	<-done
+	if n := db.pool.Stat().AcquiredConns(); n > 0 {
+		t.Fatalf("%d connection is still in its transaction", n)
+	}
+	db.wantLedger(t, "")
 }

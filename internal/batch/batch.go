@@ -52,6 +52,9 @@ func (it *Item) heldBack() bool {
 	return it.Group != "" && it.prev != nil && it.prev.settled && it.prev.err != nil
 }
 
+// passed says that the item's turn is over. If its goroutine exited, it has failed.
+func (it *Item) passed() { it.settled = it.settled || !it.putOff }
+
 func (it *Item) behindPutOff() bool { return it.turn > 0 && it.prev.putOff }
 
 func bySource(x, y *Item) int { return x.index - y.index }

@@ -3,6 +3,7 @@ package batch
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -34,18 +35,25 @@ type Bulk struct {
 func (b *Batch) RunBulk(ctx context.Context, g *protocol.Guard, h Bulk) []error {
 	return b.within(ctx, g, func(lanes []*Item, claims []*protocol.Claim) {
 		b.call.Preview(claims, h.Size)
-		for len(lanes) > 0 {
+		for reach := 4 * len(b.Items); len(lanes) > 0; {
 			s, heads, rest := nextStage(lanes)
 			p := bulkPass{pass{Batch: b, stage: s}, h}
-			order := p.enter(heads)
-			shares := p.share(heads, order)
+			order, beyond := p.enter(heads, reach)
+			shares := p.share(len(heads), order)
 			var workers sync.WaitGroup
 			for _, share := range shares[1:] {
 				workers.Go(func() { p.run(share) })
 			}
 			p.run(shares[0])
 			workers.Wait()
-			lanes = appendPutOff(rest, order)
+			lanes = appendPutOff(appendPutOff(rest, order), beyond)
+			// A long lane that keeps stopping short is not walked to its end every time.
+			reach = max(reach/2, 16)
+			for _, it := range order {
+				if !it.putOff {
+					reach = max(reach, 2*(it.turn+1))
+				}
+			}
 		}
 	})
 }
@@ -57,19 +65,17 @@ type bulkPass struct {
 
 // share deals whole lanes out to as many workers as there are full calls. Each share is
 // in the source's order.
-func (p *bulkPass) share(heads, order []*Item) [][]*Item {
-	n := min(p.Concurrency, len(heads), (len(order)+p.Size-1)/p.Size)
+func (p *bulkPass) share(lanes int, order []*Item) [][]*Item {
+	n := min(p.Concurrency, lanes, (len(order)+p.Size-1)/p.Size)
 	if p.stage.alone() || p.keyInTwoLanes {
 		n = 1
 	}
 	shares, at := make([][]*Item, n), 0
-	for _, it := range heads {
-		if len(shares[at])*n >= len(order) && at < n-1 {
+	for _, it := range order {
+		if it.turn == 0 && len(shares[at])*n >= len(order) && at < n-1 {
 			at++
 		}
-		for ; it != nil; it = it.next {
-			shares[at] = append(shares[at], it)
-		}
+		shares[at] = append(shares[at], it)
 	}
 	for _, share := range shares {
 		slices.SortFunc(share, bySource)
@@ -92,13 +98,14 @@ func (p *bulkPass) run(items []*Item) {
 			}
 			seen[it.key], claims = true, append(claims, it.key.claim)
 		}
-		bundle, mayClaim := p.call.NewBundle(p.Memory.tooMuch), p.mayClaim()
+		bundle, mayClaim := p.call.NewBundle(), p.mayClaim()
 		if mayClaim {
 			bundle.Add(claims)
 			p.acquire(claims)
 		}
 		p.callOn(bundle, items[:taken], mayClaim)
 		bundle.Close()
+		p.Memory.noteFit(bundle.Fit())
 		items = items[taken:]
 	}
 }
@@ -125,7 +132,7 @@ func (p *bulkPass) callOn(bundle *protocol.Bundle, items []*Item, asked bool) {
 	switch again := p.execute(bundle, entries); {
 	case again == protocol.NoRerun:
 		for _, it := range waiting {
-			r, _ := p.call.Verdict(it.key.claim, it.who)
+			r, _ := p.call.Verdict(it.key.claim, it.who, p.admits)
 			p.settleInOrder(it, r)
 		}
 		return
@@ -187,26 +194,38 @@ func (p *bulkPass) execute(bundle *protocol.Bundle, items []*Item) protocol.Reru
 	for i, it := range items {
 		claims[i], redelivered = it.key.claim, redelivered || it.Redelivered || it.key.claim.WasTried()
 	}
-	return bundle.Execute(claims, redelivered, func(ctx context.Context) ([]error, error) {
+	return bundle.Execute(claims, redelivered, func(ctx context.Context) protocol.BulkResult {
 		entries := make([]Entry, len(items))
 		for i, it := range items {
 			entries[i] = Entry{Index: it.index, ID: it.id(), InDoubt: claims[i].BeginEntry()}
 		}
 		began := time.Now()
 		err := p.contain(items[0], func() error { return p.Bulk.Handle(ctx, entries) })
-		took := time.Since(began) / time.Duration(len(entries))
-		if p.pace.note(took, err != nil); err == nil || ctx.Err() != nil {
-			p.Memory.took(took, err != nil)
+		took := time.Since(began)
+		if p.pace.note(took/time.Duration(len(entries)), err != nil); err == nil || ctx.Err() != nil {
+			p.Memory.noteCall(len(entries), took, err != nil)
 		}
-
-		each, failed := make([]error, len(items)), map[string]bool{}
-		for i, it := range items {
-			if each[i] = entries[i].Err; failed[it.Group] {
-				each[i] = verdict.Uncertain(fmt.Errorf("lambdaidem: %w", errHeldBack))
-			} else if each[i] != nil && it.Group != "" {
-				failed[it.Group] = true
-			}
-		}
-		return each, err
+		return resultOf(items, entries, err)
 	})
+}
+
+// resultOf gives each entry its own error, or that of being behind one in its group.
+func resultOf(items []*Item, entries []Entry, err error) protocol.BulkResult {
+	r := protocol.BulkResult{Err: err, Each: make([]error, len(items))}
+	groupFailed := map[string]bool{} // of each that has had an entry
+	for i, it := range items {
+		failed, follows := groupFailed[it.Group]
+		if r.Each[i] = entries[i].Err; failed {
+			r.Each[i] = verdict.Uncertain(fmt.Errorf("lambdaidem: %w", errHeldBack))
+		} else if it.Group != "" {
+			groupFailed[it.Group] = r.Each[i] != nil
+			r.Follows = r.Follows || follows && verdict.FailureIn(r.Each[i]) != nil
+		}
+	}
+	return r
+}
+
+// FailedLate tells of an entry that was failed after its call had returned.
+func (b *Batch) FailedLate(id string, err error) {
+	b.call.Log(slog.LevelError, "Entry.Fail came after its handler returned, and changed nothing", id, err)
 }

@@ -15,27 +15,37 @@ const fitLasts = 5 * time.Minute
 type Memory struct {
 	mu       sync.Mutex
 	perEntry time.Duration
+	entries  int // in the success that perEntry is from, or 0
 	fit      int // what a transaction can hold
 	fitUntil time.Time
 }
 
-// took takes in a call's time for each entry. One that was cut off would have taken longer.
-func (m *Memory) took(each time.Duration, cutOff bool) {
+// noteCall takes in a call's time. One that was cut off would have taken longer.
+func (m *Memory) noteCall(entries int, took time.Duration, cutOff bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.perEntry = each; cutOff {
-		m.perEntry *= 2
+	each := took / time.Duration(entries)
+	switch {
+	case entries < m.entries && each > m.perEntry && took <= m.perEntry*time.Duration(m.entries)*5/4:
+		// Part of any call's time is fixed, so this says nothing of larger ones.
+	case cutOff:
+		m.perEntry, m.entries = 2*each, 0
+	default:
+		m.perEntry, m.entries = each, entries
 	}
 }
 
-// tooMuch takes in that a call of n entries did not fit a transaction.
-func (m *Memory) tooMuch(n int) {
+// noteFit takes in how many entries a transaction holds, unless that is 0.
+func (m *Memory) noteFit(entries int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.fit, m.fitUntil = (n+1)/2, time.Now().Add(fitLasts)
+	if entries > 0 {
+		m.fit, m.fitUntil = entries, time.Now().Add(fitLasts)
+	}
 }
 
-// size returns how many entries, up to most, fit a transaction and half of the time left.
+// size returns how many entries, up to most, fit a transaction and two thirds of the
+// time left. It rounds up, so that calls of a fixed cost can grow from one entry.
 func (m *Memory) size(ctx context.Context, most int) int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -43,7 +53,7 @@ func (m *Memory) size(ctx context.Context, most int) int {
 		most = min(most, m.fit)
 	}
 	if end, ok := ctx.Deadline(); ok && m.perEntry > 0 {
-		most = int(min(time.Duration(most), time.Until(end)/2/m.perEntry))
+		most = int(min(time.Duration(most), time.Until(end)/3*2/m.perEntry+1))
 	}
 	return max(most, 1)
 }

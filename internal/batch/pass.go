@@ -23,7 +23,7 @@ type pass struct {
 func (b *Batch) runPass(lanes []*Item) []*Item {
 	s, heads, rest := nextStage(lanes)
 	p := &pass{Batch: b, stage: s, others: len(lanes) > 1}
-	order := p.enter(heads)
+	order, _ := p.enter(heads, len(b.Items))
 	workers, size := b.Concurrency, b.windowSize()
 	if s.alone() {
 		workers, size = 1, 0
@@ -45,22 +45,27 @@ func (b *Batch) runPass(lanes []*Item) []*Item {
 	return appendPutOff(rest, order)
 }
 
-// enter readies some lanes for this pass, and returns all their items, lane by lane.
-func (p *pass) enter(heads []*Item) (order []*Item) {
+// enter readies some lanes for this pass, each for at most reach items, and returns those
+// lane by lane. It puts off the first item beyond each.
+func (p *pass) enter(heads []*Item, reach int) (order, beyond []*Item) {
 	for _, head := range heads {
 		for it, turn := head, 0; it != nil; it, turn = it.next, turn+1 {
-			if order, it.turn, it.putOff = append(order, it), turn, false; it.key != nil {
+			if it.turn, it.putOff = turn, turn == reach; it.putOff {
+				beyond = append(beyond, it)
+				break
+			}
+			if order = append(order, it); it.key != nil {
 				it.key.ticket = ticket{}
 			}
 		}
 	}
-	return order
+	return order, beyond
 }
 
 // appendPutOff appends the new head of each lane that a pass has left unfinished.
 func appendPutOff(heads, order []*Item) []*Item {
 	for _, it := range order {
-		if it.putOff && !it.behindPutOff() {
+		if it.passed(); it.putOff && !it.behindPutOff() {
 			heads = append(heads, it)
 		}
 	}
@@ -75,7 +80,7 @@ func (p *pass) runAtOnce(heads []*Item, n int) {
 	}
 	work := func(it *Item) {
 		defer func() {
-			if it.next != nil {
+			if it.passed(); it.next != nil {
 				ready <- it.next
 			} else if merger.EndLane() == 0 {
 				close(ready)
@@ -168,8 +173,8 @@ func (p *pass) decide(it *Item, asked bool) (r verdict.Result, decided, ours boo
 		}
 		return r, false, false
 	}
-	if r, ours = p.call.Verdict(it.key.claim, it.who); ours && !p.mayStart() {
+	if r, ours = p.call.Verdict(it.key.claim, it.who, p.admits); ours && !p.mayStart() {
 		return p.cannotStart(it), true, false
 	}
-	return r, !ours, ours
+	return r, r.Outcome != "", ours
 }

@@ -26,22 +26,36 @@ type Bundle struct {
 	call      *Call
 	owner, id string
 	claims    []*Claim // by place
-	tooMuch   func(entries int)
 
 	version int64         // of the last write that was sent
 	receipt *store.Record // as last confirmed
 	broken  error         // why no more can commit
+
+	fitted, tooMuch int // the entries of the largest call that committed, and of the smallest that could not
 }
 
-// BulkHandler is the user's work on some of a bundle's claims. Besides its own error it
-// may give one for each claim.
-type BulkHandler func(context.Context) (each []error, err error)
+// BulkResult is how the user's work on some of a bundle's claims has ended.
+type BulkResult struct {
+	Err  error   // of the whole call
+	Each []error // of each claim by itself
+	// Follows says that a failure in Each comes after other work of its group in this
+	// call, and may rest on it.
+	Follows bool
+}
 
-// NewBundle returns an empty bundle, which must be closed. It calls tooMuch for each
-// call that was more than one transaction holds.
-func (c *Call) NewBundle(tooMuch func(entries int)) *Bundle {
+// NewBundle returns an empty bundle, which must be closed.
+func (c *Call) NewBundle() *Bundle {
 	owner := rand.Text()
-	return &Bundle{call: c, tooMuch: tooMuch, owner: owner, id: receiptID(c.guard.config.Name, owner)}
+	return &Bundle{call: c, owner: owner, id: receiptID(c.guard.config.Name, owner)}
+}
+
+// Fit returns how many entries a transaction seems to hold, or 0 if no call was too
+// much for its size.
+func (b *Bundle) Fit() int {
+	if b.tooMuch < 2 {
+		return 0
+	}
+	return max(b.fitted, (b.tooMuch+1)/2)
 }
 
 // Add gives a place to each claim that is held or yet to be acquired.
@@ -52,11 +66,12 @@ func (b *Bundle) Add(claims []*Claim) {
 }
 
 func (b *Bundle) add(claims []*Claim) {
+	b.call.bulkOwner = cmp.Or(b.call.bulkOwner, b.owner)
 	for _, cl := range claims {
 		if r := &cl.record; r.Receipt != b.id && (cl.state == unasked || cl.state == held) {
 			r.Receipt, r.Place, b.claims = b.id, len(b.claims), append(b.claims, cl)
 			if cl.placed = r.Version + 1; !cl.owed {
-				r.Owner = b.owner
+				r.Owner = b.call.bulkOwner
 			}
 		}
 	}
@@ -74,24 +89,31 @@ const (
 
 // Execute runs the handler on held claims of the bundle. It ends them all, unless it
 // returns a rerun. With split, any error of the handler's is cause for one.
-func (b *Bundle) Execute(claims []*Claim, split bool, h BulkHandler) Rerun {
+func (b *Bundle) Execute(claims []*Claim, split bool, h func(context.Context) BulkResult) Rerun {
 	a := b.start(claims)
 	if a == nil {
 		return Again
 	}
 	defer a.stop()
-	each, err := h(a.ctx)
+	defer func() {
+		if effects, _ := a.staging.seal(); effects != nil {
+			effects.Close(b.call.detached)
+		}
+	}()
+	r := h(a.ctx)
 	cutOff := a.ctx.Err() != nil
-	effects, err := a.conclude(err)
-	if effects != nil {
-		defer effects.Close(b.call.detached)
+	effects, err := a.conclude(r.Err)
+	if r.Follows && (err != nil || effects != nil) { // the work before it will not commit now
+		if clear(r.Each); err == nil {
+			err, split = errors.New("lambdaidem: a record failed behind others of its group, which must commit first"), true
+		}
 	}
 
 	var failed, rest []*Claim
 	var causes []error
 	for i, cl := range claims {
-		if each[i] != nil {
-			failed, causes = append(failed, cl), append(causes, each[i])
+		if r.Each[i] != nil {
+			failed, causes = append(failed, cl), append(causes, r.Each[i])
 		} else {
 			rest = append(rest, cl)
 		}
@@ -103,8 +125,10 @@ func (b *Bundle) Execute(claims []*Claim, split bool, h BulkHandler) Rerun {
 	switch {
 	case len(rest) == 0:
 	case err != nil:
-		split = split || verdict.FailureIn(err) != nil || errors.Is(err, store.ErrTooMuch)
-		again = b.fail(rest, err, cutOff, split && len(claims) > 1)
+		// It may have done the work of some entries before it came to the error.
+		several := len(claims) > 1
+		split = split || verdict.FailureIn(err) != nil || verdict.IsUnreadable(err) || errors.Is(err, store.ErrTooMuch)
+		again = b.fail(rest, err, cutOff || several, split && several)
 	case len(failed) > 0 && effects != nil:
 		again = b.rerun(rest, errors.New("lambdaidem: another record of its call failed, so nothing that was staged could commit"), Again)
 	default:
@@ -128,7 +152,7 @@ func (b *Bundle) start(claims []*Claim) *Attempt {
 		}
 	}
 	b.add(claims) // one may have been acquired since it was passed over
-	a := c.start(claims, b.owner)
+	a := c.start(claims, c.bulkOwner)
 	if a != nil {
 		a.staging.bulk = true
 	}
@@ -144,7 +168,7 @@ func (cl *Claim) BeginEntry() (inDoubt bool) {
 // fail deals with an error that is the whole call's.
 func (b *Bundle) fail(claims []*Claim, err error, inDoubt, split bool) Rerun {
 	if errors.Is(err, store.ErrTooMuch) {
-		b.tooMuch(len(claims))
+		b.tooMuch = min(cmp.Or(b.tooMuch, len(claims)), len(claims))
 	}
 	if split {
 		return b.rerun(claims, err, Split)
@@ -174,10 +198,12 @@ func (b *Bundle) rerun(claims []*Claim, why error, how Rerun) Rerun {
 // commit completes the claims, together with any effects.
 func (b *Bundle) commit(claims []*Claim, effects store.Effects) Rerun {
 	c := b.call
-	fault := b.write(claims, effects)
+	size, fault := len(claims), b.write(claims, effects)
 	if claims = b.open(claims); len(claims) == 0 {
+		b.fitted = max(b.fitted, size)
 		return NoRerun
 	}
+	fault = cmp.Or(fault, errors.New("an earlier write of the receipt landed in its place"))
 	if effects != nil {
 		effects.Close(c.detached)
 	}
@@ -212,7 +238,7 @@ func (b *Bundle) write(claims []*Claim, effects store.Effects) error {
 	c := b.call
 	var w store.Write
 	c.locked(func() { w = b.nextWrite(claims) })
-	if b.broken != nil && len(claims) > 0 {
+	if sealed(b.receipt) || b.broken != nil && len(claims) > 0 {
 		return b.broken
 	}
 	reply := storeio.Send(c.detached, c.io.Patience(storeio.OutcomePatience), []store.Write{w}, c.io.Commit(effects))[0]
@@ -239,7 +265,7 @@ func (b *Bundle) write(claims []*Claim, effects store.Effects) error {
 			c.io.Cache.Add(&done)
 		}
 	}
-	return errors.New("an earlier write of the receipt landed in its place")
+	return nil
 }
 
 func (b *Bundle) nextWrite(claims []*Claim) store.Write {
@@ -286,7 +312,7 @@ func (b *Bundle) shutOut(claims []*Claim) {
 			cl.close(verdict.StoreFailed(cl.id, err))
 		}
 		b.broken = err
-		c.unlocked(func() { c.noteUnreleased(b.id, err) })
+		c.unlocked(func() { c.noteUnreleased(left[0].id, err) })
 	}
 }
 

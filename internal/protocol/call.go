@@ -25,11 +25,14 @@ type Call struct {
 	detached context.Context // for recording outcomes: it never ends
 
 	requestID, tenant string
+	replayOnly        bool // it is nested in an attempt that may start no new work
 
 	mu       sync.Mutex // guards what follows, and all that changes in the call's claims and attempts
 	written  []*Claim   // all that were, or may have been, taken
 	keeper   keeper
 	receipts map[string]*store.Record // of other calls, as last seen
+	// The owner of all its claims in bundles. A store finds their open transactions by it.
+	bulkOwner string
 }
 
 // Begin starts a call, which must be ended.
@@ -37,6 +40,9 @@ func (g *Guard) Begin(ctx context.Context) *Call {
 	c := &Call{guard: g, ctx: ctx, cancel: func() {}, detached: context.WithoutCancel(ctx)}
 	c.io.Link, c.io.Began, c.io.Observed = g.link, time.Now(), g.config.Observer != nil
 	c.requestID, c.tenant = Invocation(ctx)
+	if s, nested := ScopeOf(ctx); nested {
+		c.replayOnly = s.undoing && !s.inUndo()
+	}
 	if deadline, ok := ctx.Deadline(); ok {
 		left := deadline.Sub(c.io.Began)
 		c.ctx, c.cancel = context.WithDeadline(ctx, deadline.Add(-min(left/5, maxReserve)))
@@ -74,6 +80,9 @@ func (c *Call) End() {
 	c.locked(func() {
 		for _, cl := range c.written {
 			if cl.owed && !cl.exposed {
+				if cl.state == running { // its goroutine has exited, or is in a panic
+					cl.doubt()
+				}
 				writes, confirmed = append(writes, cl.ending(nil)), append(confirmed, cl.leased())
 				if cl.leased() && c.io.Outage() == nil {
 					patience = storeio.OutcomePatience / 2

@@ -51,7 +51,9 @@ type Claim struct {
 }
 
 // NewClaim returns a claim on an event's key that has yet to be acquired.
-func (c *Call) NewClaim(who *Identity) *Claim { return &Claim{call: c, id: who.id, who: who} }
+func (c *Call) NewClaim(who *Identity) *Claim {
+	return &Claim{call: c, id: who.id, who: who, readFirst: c.replayOnly}
+}
 
 // ExpectRecord says that the key probably has a record.
 func (cl *Claim) ExpectRecord() { cl.call.locked(func() { cl.readFirst = true }) }

@@ -69,6 +69,8 @@ func (x *contest) decide(open []*Claim, lastRound bool) (free []*Claim) {
 		case decided:
 			cl.refuse(r)
 			x.io.Cache.Add(cl.seen)
+		case x.replayOnly:
+			cl.refuse(verdict.NotStarted(errUndoing))
 		case lastRound:
 			cl.refuse(verdict.InProgress(cl.id))
 		case x.ask.Admit == nil || x.ask.Admit(cl.history(now)):

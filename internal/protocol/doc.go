@@ -49,9 +49,20 @@
 //     A claim that a sent commit names gets an ending of its own only after that.
 //
 // Two sessions of one role have two records for a key, and meet at a marker (marker.go).
+// An operator's Retry or Forget is a write under 2 and 11. Retry keeps steps and doubt.
 //
-// Clocks decide only when a lease or a record has ended. A fast clock can take a
-// key from a live owner, and by 3 that owner then records and commits nothing.
+// # What it does not promise
+//
+// Work that staged nothing is reported as done even if its completion cannot be written,
+// since an error would cause the retry that we are here to prevent. Its claim lapses, so
+// by 8 a later duplicate runs in doubt.
+//
+// Clocks decide when a lease or a record has ended. A fast clock can take a key from a
+// live owner, and by 3 that owner then records and commits nothing. Only expiry needs
+// clocks that roughly agree. A receipt is written to outlive its claims by sideMargin, and
+// an expired claim is replaced with no seal. So an owner sends no commit once its lease
+// is older than half of Retention or of sideMargin, and the other half is left for skew
+// and delay.
 //
 // # Locking
 //

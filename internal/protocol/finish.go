@@ -55,6 +55,9 @@ func (e *ending) finish(given store.Answer, err error, inDoubt bool) verdict.Res
 	}
 	ran := verdict.Result{Outcome: verdict.OutcomeRan, Answer: given, Err: err}
 	stored, hasUndos := e.seal(given)
+	if given.Failed {
+		e.attempt.noteSkippedSteps()
+	}
 	if given.Failed && hasUndos {
 		if r, fixed := e.fix(stored); !fixed {
 			return r

@@ -56,7 +56,7 @@ func (g *Guard) One(ctx context.Context, describe func() (Event, error), h Handl
 	}
 	id, cl = who.ID(), c.NewClaim(who)
 	c.Acquire([]*Claim{cl}, Ask{})
-	r, ours := c.Verdict(cl, who)
+	r, ours := c.Verdict(cl, who, nil)
 	if ours {
 		if who.markerID != "" {
 			c.mark(cl, who.markerID)

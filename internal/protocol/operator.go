@@ -101,6 +101,9 @@ func (c *Call) forget(id string, seen *store.Record) error {
 	if seen.Gone(now) {
 		return nil
 	}
+	if seen.State == store.Receipt || seen.State == store.Marker {
+		return fmt.Errorf("lambdaidem: %s is a %s, on which other records depend: forget those by their own IDs", id, seen.State)
+	}
 	// An empty record stays behind. Were there none, a delayed copy of the old
 	// claim could land again, and its completion after it.
 	if err := c.replace(seen, store.Record{}); !errors.Is(err, verdict.ErrNotFound) {
@@ -125,7 +128,7 @@ func (g *Guard) Retry(ctx context.Context, id string, seen *store.Record) error 
 		return fmt.Errorf("%w (record %s): %s", verdict.ErrCannotRetry, id, why)
 	}
 	reopened := r
-	reopened.InDoubt, reopened.Reopened, reopened.Lapses, reopened.Errors = r.Doubtful(g.now()), true, 0, 0
+	reopened.InDoubt, reopened.Reopened, reopened.Lapses, reopened.Errors = r.InDoubt || r.State == store.Running, true, 0, 0
 	if r.State == store.Completed { // any other's answer waits for its undos, and stays fixed
 		reopened.Answer = store.Answer{}
 	}

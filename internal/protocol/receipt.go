@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"crypto/rand"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -12,6 +13,8 @@ import (
 )
 
 // How everyone but its owner reads and seals the receipt of a bulk call.
+
+const maxSealRounds = 16
 
 func receiptID(guard, owner string) string { return guard + "#receipt#" + owner }
 
@@ -66,6 +69,12 @@ func (c *Call) consult(claims []*store.Record, seal bool) []store.Reply {
 			break
 		}
 		ids := slices.Sorted(maps.Keys(outlast))
+		if round == maxSealRounds {
+			for _, id := range ids {
+				failed[id] = errors.New("its bulk call is still writing its receipt; is a clock wrong?")
+			}
+			break
+		}
 		for i, reply := range c.askReceipts(ids, seal, outlast) {
 			if failed[ids[i]] = reply.Err; reply.Err == nil {
 				c.receipts[ids[i]] = reply.Record
@@ -87,8 +96,7 @@ func (c *Call) consult(claims []*store.Record, seal bool) []store.Reply {
 }
 
 // askReceipts reads receipts, or tries once to seal each as it was last seen. It
-// replies with them as they then stand. A seal is refused only if another write came
-// first, and its owner's are few.
+// replies with them as they then stand. A seal is refused only if another write came first.
 func (c *Call) askReceipts(ids []string, seal bool, outlast map[string]time.Time) (replies []store.Reply) {
 	if c.receipts == nil {
 		c.receipts = map[string]*store.Record{}

@@ -89,7 +89,7 @@ func (a *Attempt) beginStep(name string) (*store.Answer, error) {
 	case a.steps[name]:
 		return nil, fmt.Errorf("lambdaidem: step %q is used twice in one attempt; give each step its own name", name)
 	case a.returned:
-		return nil, fmt.Errorf("lambdaidem: step %q began after its handler returned", name)
+		return nil, fmt.Errorf("lambdaidem: step %q began after its handler returned; an undo is a step already, so register one for each effect", name)
 	case cl.replaced:
 		return nil, verdict.LeaseLost(cl.id, nil).Err
 	case a.steps == nil:

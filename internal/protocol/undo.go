@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 
 	"github.com/lambdaidem/toolkit/internal/storeio"
 	verdict "github.com/lambdaidem/toolkit/internal/verdict"
@@ -17,8 +18,14 @@ import (
 
 var (
 	errInBulk   = errors.New("a bulk handler has no one record to keep it in: use a handler of one record")
+	errUndoing  = errors.New("the operation that it is part of has failed, and is being undone")
 	errNotFixed = errors.New("the failure could not be saved, so nothing was undone yet")
 )
+
+// undoPrefix keeps an undo's Attempt.Key apart from that of a step of the same name.
+const undoPrefix = "\x00undo "
+
+func (s Scope) inUndo() bool { return strings.HasPrefix(s.Step, undoPrefix) }
 
 // AddUndo registers a compensation, whose name the record's next write saves. If it
 // cannot, the attempt will fail.
@@ -155,8 +162,7 @@ func (e *ending) undo() error {
 }
 
 func (a *Attempt) runUndo(name string, fn func(context.Context) error) error {
-	// The prefix keeps its Attempt.Key apart from that of a step of the same name.
-	_, err := a.inStep(a.ctx, "\x00undo "+name, func(ctx context.Context) (_ store.Answer, err error) {
+	_, err := a.inStep(a.ctx, undoPrefix+name, func(ctx context.Context) (_ store.Answer, err error) {
 		defer func() {
 			if p := recover(); p != nil {
 				err = verdict.Uncertain(fmt.Errorf("panic: %v", p))
@@ -165,4 +171,20 @@ func (a *Attempt) runUndo(name string, fn func(context.Context) error) error {
 		return store.Answer{}, fn(ctx)
 	})
 	return err
+}
+
+// noteSkippedSteps is for an attempt that ends in a failure. If it did not come as far as
+// an earlier one, it cannot have registered the undos of what that one did.
+func (a *Attempt) noteSkippedSteps() {
+	var skipped []string
+	a.call.locked(func() {
+		for _, s := range a.claim.record.Steps {
+			if !s.Answer.Failed && !a.steps[s.Name] {
+				skipped = append(skipped, s.Name)
+			}
+		}
+	})
+	if skipped != nil {
+		a.call.Log(slog.LevelError, "the handler failed before it reached steps that are done; nothing will undo them", a.ID(), nil, slog.Any("steps", skipped))
+	}
 }

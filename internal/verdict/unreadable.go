@@ -1,6 +1,9 @@
 package lambdaidem
 
-import "errors"
+import (
+	"errors"
+	"slices"
+)
 
 type unreadableError struct{ error }
 
@@ -15,5 +18,15 @@ func Unreadable(err error) error {
 	return unreadableError{err}
 }
 
-// IsUnreadable reports whether err is, or wraps, one that [Unreadable] marked.
-func IsUnreadable(err error) bool { return errors.As(err, new(unreadableError)) }
+// IsUnreadable reports whether err is, or wraps, one that [Unreadable] marked. Of joined
+// errors all must be, since a retry may help any other.
+func IsUnreadable(err error) bool {
+	switch e := err.(type) { //nolint:errorlint // this is the walk of the tree
+	case unreadableError:
+		return true
+	case interface{ Unwrap() []error }:
+		errs := e.Unwrap()
+		return len(errs) > 0 && !slices.ContainsFunc(errs, func(err error) bool { return !IsUnreadable(err) })
+	}
+	return errors.As(err, new(unreadableError)) && IsUnreadable(errors.Unwrap(err))
+}

@@ -49,7 +49,8 @@ var safety = []mutant{
 	{"a claim names its receipt before it runs", protocol + "attempt.go", "|| cl.confirmed < cl.placed", ""},
 	{"a failed entry gets no place", protocol + "bulk.go", "again = b.commit(rest, effects)", "again = b.commit(claims, effects)"},
 	{"nothing staged commits beside a failed entry", protocol + "bulk.go", "case len(failed) > 0 && effects != nil:", "case false:"},
-	{"entries behind a failed one are released", batch + "bulk.go", "failed[it.Group] = true", ""},
+	{"entries behind a failed one are released", batch + "bulk.go", "groupFailed[it.Group] = r.Each[i] != nil", ""},
+	{"a call that fails halfway is in doubt", protocol + "bulk.go", "cutOff || several,", "cutOff,"},
 	{"a rerun is in doubt", protocol + "bulk.go", "cl.state = held\n\t\t\tcl.doubt()", "cl.state = held"},
 	{"HoldInDoubt stops a rerun", protocol + "bulk.go", "if b.call.guard.config.HoldInDoubt {", "if false {"},
 }
