@@ -2,6 +2,12 @@ AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
 Description: The lambdaidem idempotency table, and the example functions that use it.
 
+Parameters:
+  ProviderUrl:
+    Type: String
+    Default: ""
+    Description: The payment API that the order example calls. If it is empty, the example only logs its charges.
+
 Globals:
   Function:
     Runtime: provided.al2023
@@ -48,7 +54,7 @@ Resources:
               - dynamodb:PartiQLUpdate
               - dynamodb:PutItem
 
-  # examples/sqs-consumer: topic -> queue -> function -> stock table.
+  # examples/sqs-consumer: topic -> queue -> function -> payment provider and stock table.
 
   StockTable:
     Type: AWS::DynamoDB::Table
@@ -115,6 +121,7 @@ Resources:
         LogGroup: !Ref OrdersLogGroup
       Environment:
         Variables:
+          PROVIDER_URL: !Ref ProviderUrl
           STOCK_TABLE: !Ref StockTable
       Events:
         Orders:
@@ -122,8 +129,9 @@ Resources:
           Properties:
             Queue: !GetAtt OrdersQueue.Arn
             BatchSize: 10
-            # Goes with SQSOptions.ReportBatchItemFailures. Without this line, Lambda
-            # would delete the messages that the function reports as failed.
+            # Under idemsqs.Wrap, this keeps Lambda polling at full speed when a message fails.
+            # A function that sets SQSOptions.ReportBatchItemFailures without Wrap loses
+            # its failed messages if this line is missing.
             FunctionResponseTypes: [ReportBatchItemFailures]
 
   OrdersLogGroup:
@@ -150,10 +158,14 @@ Resources:
               - Effect: Allow
                 Resource: !GetAtt StockTable.Arn
                 Action: [dynamodb:UpdateItem]
-              # Lambda itself uses the rest, to poll the queue and to write the log.
+              # idemsqs.Wrap makes these calls. A batch call needs the plain action.
               - Effect: Allow
                 Resource: !GetAtt OrdersQueue.Arn
-                Action: [sqs:DeleteMessage, sqs:GetQueueAttributes, sqs:ReceiveMessage]
+                Action: [sqs:ChangeMessageVisibility, sqs:DeleteMessage, sqs:GetQueueAttributes, sqs:GetQueueUrl]
+              # Lambda itself polls the queue, with two of those and this, and writes the log.
+              - Effect: Allow
+                Resource: !GetAtt OrdersQueue.Arn
+                Action: [sqs:ReceiveMessage]
               - Effect: Allow
                 Resource: !GetAtt OrdersLogGroup.Arn
                 Action: [logs:CreateLogStream, logs:PutLogEvents]

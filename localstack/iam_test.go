@@ -20,10 +20,10 @@ import (
 
 // Neither stand-in checks IAM, so these tests put a proxy that does in front of DynamoDB.
 
-type permission struct{ Action, Table string }
+type permission struct{ Action, Resource string }
 
-// granted returns the DynamoDB permissions that template.yaml gives a role.
-func granted(t *testing.T, template *stack.Template, s *stack.Stack, role string) map[permission]bool {
+// granted returns the permissions on one service that template.yaml gives a role.
+func granted(t *testing.T, template *stack.Template, s *stack.Stack, role, service string) map[permission]bool {
 	type policy struct {
 		PolicyDocument struct {
 			Statement []struct {
@@ -43,7 +43,7 @@ func granted(t *testing.T, template *stack.Template, s *stack.Stack, role string
 	for _, p := range r.Policies {
 		for _, statement := range p.PolicyDocument.Statement {
 			for _, action := range statement.Action {
-				if action, ok := strings.CutPrefix(action, "dynamodb:"); ok {
+				if action, ok := strings.CutPrefix(action, service+":"); ok {
 					permissions[permission{action, s.Ref(strings.TrimSuffix(statement.Resource["Fn::GetAtt"], ".Arn"))}] = true
 				}
 			}
@@ -115,7 +115,7 @@ func newGate(t *testing.T, allowed map[permission]bool) *gate {
 		for _, p := range permissions {
 			if !allowed[p] {
 				w.WriteHeader(http.StatusBadRequest)
-				fmt.Fprintf(w, `{"__type":"com.amazon.coral.service#AccessDeniedException","Message":"User: test is not authorized to perform: dynamodb:%s on resource: table/%s"}`, p.Action, p.Table)
+				fmt.Fprintf(w, `{"__type":"com.amazon.coral.service#AccessDeniedException","Message":"User: test is not authorized to perform: dynamodb:%s on resource: table/%s"}`, p.Action, p.Resource)
 				return
 			}
 		}

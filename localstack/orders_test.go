@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/lambdaidem/toolkit/internal/rig/orders"
+	"github.com/lambdaidem/toolkit/internal/rig/provider"
 	"github.com/lambdaidem/toolkit/internal/rig/rie"
 )
 
@@ -24,25 +25,33 @@ func TestDemo(t *testing.T) {
 	s.drain(rie.Start(t, s.function))
 
 	sold, left, dead := s.sold(), s.Depth("OrdersQueue"), s.deadLetters()
+	accounts, charges := s.provider.Accounts(), 0
+	for _, account := range accounts {
+		charges += account.Charges
+	}
 	fmt.Fprintf(t.Output(), `
 published through SNS   %d orders, %d of them twice, and 1 poison message
 delivered               %d messages in %d invocations
+charges made            %d
 units ordered           %d
 stock fell by           %d
 left in the queue       %d
 dead-letter queue       %s
 
-`, distinct, twice, s.mapping.Deliveries.Load(), s.mapping.Invocations.Load(), total(load.Units), total(sold), left, strings.Join(dead, " "))
+`, distinct, twice, s.mapping.Deliveries.Load(), s.mapping.Invocations.Load(), charges, total(load.Units), total(sold), left, strings.Join(dead, " "))
 
 	if !maps.Equal(sold, load.Units) {
 		t.Errorf("stock fell by %v, want %v", sold, load.Units)
+	}
+	if len(accounts) != distinct || charges != distinct {
+		t.Errorf("%d orders were charged, want each of the %d once", len(accounts), distinct)
 	}
 	if left != 0 || !slices.Equal(dead, []string{poison}) {
 		t.Error("want an empty queue, and only the poison message in the dead-letter queue")
 	}
 }
 
-func TestAnOrderRefusedForStockIsAcknowledgedAndStaysRefused(t *testing.T) {
+func TestAnOrderRefusedForStockIsRefundedAndStaysRefused(t *testing.T) {
 	t.Parallel()
 	const (
 		first   = `{"id":"a","sku":"tea","quantity":3}`
@@ -67,10 +76,14 @@ func TestAnOrderRefusedForStockIsAcknowledgedAndStaysRefused(t *testing.T) {
 	s.restock("tea", 100)
 	deliver(7, refused, later)
 
+	want := map[string]provider.Account{"a": charged, "b": refunded, "c": refunded, "d": charged}
+	if got := s.provider.Accounts(); !maps.Equal(got, want) {
+		t.Errorf("the provider has %+v, want %+v", got, want)
+	}
 	if dead := s.deadLetters(); len(dead) > 0 {
 		t.Errorf("dead letters: %s", dead)
 	}
-	if !strings.Contains(f.Log(), "out of stock") {
+	if !strings.Contains(f.Log(), "OutOfStock") {
 		t.Error("the refusal was not logged")
 	}
 }

@@ -14,7 +14,9 @@ import (
 
 	"github.com/lambdaidem/toolkit/internal/rig"
 	"github.com/lambdaidem/toolkit/internal/rig/poller"
+	"github.com/lambdaidem/toolkit/internal/rig/provider"
 	"github.com/lambdaidem/toolkit/internal/rig/rie"
+	"github.com/lambdaidem/toolkit/internal/rig/sqstap"
 	"github.com/lambdaidem/toolkit/internal/rig/stack"
 )
 
@@ -25,8 +27,15 @@ type shop struct {
 	db       *dynamodb.Client
 	function rie.Config
 	mapping  *poller.Mapping
+	provider *provider.Provider
+	tap      *sqstap.Tap    // between the function and its queue
 	stocked  map[string]int // by SKU, all that was ever put on the shelf
 }
+
+var (
+	charged  = provider.Account{Charges: 1}
+	refunded = provider.Account{Charges: 1, Refunds: 1}
+)
 
 type shelf struct {
 	SKU       string `dynamodbav:"sku"`
@@ -40,9 +49,16 @@ func impatient(t *testing.T) *stack.Template {
 	return template
 }
 
+// newShop cuts each wait that the function asks for down to the queue's visibility timeout.
 func newShop(t *testing.T, template *stack.Template) *shop {
-	s := stack.Deploy(t, template)
-	return &shop{s, t, rig.DynamoDB(t), s.Function("OrdersFunction"), s.Mapping("OrdersFunction"), map[string]int{}}
+	s := &shop{t: t, db: rig.DynamoDB(t), provider: provider.Start(t), stocked: map[string]int{}}
+	template.Parameters["ProviderUrl"] = struct{ Default any }{s.provider.URL}
+	s.Stack = stack.Deploy(t, template)
+	s.function, s.mapping = s.Function("OrdersFunction"), s.Mapping("OrdersFunction")
+	s.tap = sqstap.Start(t, &s.mapping.Deleted)
+	s.tap.Shorten(stack.As[int](t, template.Resources["OrdersQueue"].Properties["VisibilityTimeout"]))
+	s.function.Env = append(s.function.Env, "AWS_ENDPOINT_URL_SQS="+s.tap.URL)
+	return s
 }
 
 func (s *shop) restock(sku string, units int) {
@@ -85,10 +101,11 @@ func (s *shop) drain(f *rie.Function) {
 	}
 }
 
+// deadLetters hides those that it returns, so a later call gives only new ones.
 func (s *shop) deadLetters() (bodies []string) {
 	s.t.Helper()
 	for {
-		out, err := s.SQS.ReceiveMessage(s.t.Context(), &sqs.ReceiveMessageInput{QueueUrl: aws.String(s.Ref("OrdersDeadLetterQueue")), MaxNumberOfMessages: 10})
+		out, err := s.SQS.ReceiveMessage(s.t.Context(), &sqs.ReceiveMessageInput{QueueUrl: aws.String(s.Ref("OrdersDeadLetterQueue")), MaxNumberOfMessages: 10, VisibilityTimeout: 3600})
 		rig.Must(s.t, err)
 		if len(out.Messages) == 0 {
 			return bodies

@@ -3,6 +3,7 @@ package localstack_test
 import (
 	"context"
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
@@ -14,13 +15,14 @@ import (
 	"github.com/lambdaidem/toolkit/internal/rig/rie"
 	"github.com/lambdaidem/toolkit/internal/rig/stack"
 	"github.com/lambdaidem/toolkit/lambdaidem"
+	"github.com/lambdaidem/toolkit/lambdaidem/idemsqs"
 )
 
 func TestTheRoleHasExactlyTheActionsThatAreCalled(t *testing.T) {
 	t.Parallel()
 	template := impatient(t)
 	s := newShop(t, template)
-	role := granted(t, template, s.Stack, "OrdersRole")
+	role := granted(t, template, s.Stack, "OrdersRole", "dynamodb")
 	gate := newGate(t, role)
 
 	// The example: new orders, invalid ones whose claims are released and taken again, and duplicates.
@@ -28,7 +30,7 @@ func TestTheRoleHasExactlyTheActionsThatAreCalled(t *testing.T) {
 	s.restockFor(load.Units)
 	s.function.Env = append(s.function.Env, "AWS_ENDPOINT_URL_DYNAMODB="+gate.url)
 	f := rie.Start(t, s.function)
-	for _, batch := range [][]string{load.Messages, load.Messages, {`{"id":"x"}`, `{"id":"y"}`}} {
+	for _, batch := range [][]string{load.Messages, load.Messages, {`{"id":"x"}`, `{"id":"y"}`, load.Messages[0]}} {
 		s.Publish("OrdersTopic", batch...)
 		s.drain(f)
 	}
@@ -49,6 +51,20 @@ func TestTheRoleHasExactlyTheActionsThatAreCalled(t *testing.T) {
 	for method := range reflect.TypeFor[dynamostore.Client]().Methods() {
 		if !gate.operations[method.Name] {
 			t.Errorf("dynamostore may call %s, which this test never made it do", method.Name)
+		}
+	}
+
+	queue, called := s.Ref("OrdersQueue"), map[string]bool{}
+	needs := map[permission]bool{{"ReceiveMessage", queue}: true, {"DeleteMessage", queue}: true, {"GetQueueAttributes", queue}: true} // Lambda's own
+	for _, r := range s.tap.Take() {
+		called[r.Op], needs[permission{strings.TrimSuffix(r.Op, "Batch"), queue}] = true, true
+	}
+	if diff := cmp.Diff(granted(t, template, s.Stack, "OrdersRole", "sqs"), needs); diff != "" {
+		t.Errorf("-granted +needed:\n%s", diff)
+	}
+	for method := range reflect.TypeFor[idemsqs.Client]().Methods() {
+		if !called[method.Name] {
+			t.Errorf("idemsqs may call %s, which this test never made it do", method.Name)
 		}
 	}
 }

@@ -1,5 +1,5 @@
-// Command sqs-consumer is a Lambda function that takes orders from an SQS queue and lowers the
-// stock in a DynamoDB table, once for each order however often it is delivered.
+// Command sqs-consumer is a Lambda function that takes orders from an SQS queue. It charges each
+// one and takes its stock, or refunds it if there is none, once however often it is delivered.
 package main
 
 import (
@@ -11,10 +11,12 @@ import (
 	"github.com/aws/aws-lambda-go/lambda"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"github.com/lambdaidem/toolkit/dynamostore"
 	"github.com/lambdaidem/toolkit/lambdaidem"
 	"github.com/lambdaidem/toolkit/lambdaidem/idememf"
+	"github.com/lambdaidem/toolkit/lambdaidem/idemsqs"
 )
 
 func main() {
@@ -42,6 +44,7 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	lambda.Start(newHandler(guard, stockTable))
+	s := shop{payments: provider{url: os.Getenv("PROVIDER_URL")}, stockTable: stockTable}
+	lambda.Start(idemsqs.Wrap(sqs.NewFromConfig(cfg), newHandler(guard, s), nil))
 	return nil
 }

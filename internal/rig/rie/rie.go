@@ -29,10 +29,12 @@ type Config struct {
 }
 
 // Build compiles a main package of any module, named by its folder under [rig.Root], and returns the binary's path.
-func Build(t rig.TB, dir string) string {
+// The flags are for go build.
+func Build(t rig.TB, dir string, flags ...string) string {
 	t.Helper()
 	binary := filepath.Join(t.TempDir(), "bootstrap")
 	cmd := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-s", "-o", binary)
+	cmd.Args = append(cmd.Args, flags...)
 	cmd.Dir = filepath.Join(rig.Root(t), dir)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("build %s: %v\n%s", dir, err, out)

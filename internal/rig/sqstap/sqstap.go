@@ -49,6 +49,7 @@ type Tap struct {
 	URL string
 
 	proxy   *httputil.ReverseProxy
+	turn    sync.Mutex
 	deleted *atomic.Int64
 
 	mu       sync.Mutex
@@ -142,7 +143,7 @@ func (p *Tap) serve(w http.ResponseWriter, r *http.Request) {
 	case Denied:
 		reply(http.StatusForbidden, object{"__type": "com.amazon.coral.service#AccessDeniedException", "message": "not authorized to call " + op})
 	case LostReply:
-		p.proxy.ServeHTTP(httptest.NewRecorder(), r)
+		p.forward(httptest.NewRecorder(), r)
 		panic(http.ErrAbortHandler)
 	case ServerError:
 		reply(http.StatusInternalServerError, object{"__type": "com.amazonaws.sqs#InternalError"})
@@ -157,6 +158,13 @@ func (p *Tap) serve(w http.ResponseWriter, r *http.Request) {
 	case Swallowed:
 		reply(http.StatusOK, object{})
 	default:
-		p.proxy.ServeHTTP(w, r)
+		p.forward(w, r)
 	}
+}
+
+// forward sends one request at a time: of two deletes at once, moto may undo one.
+func (p *Tap) forward(w http.ResponseWriter, r *http.Request) {
+	p.turn.Lock()
+	defer p.turn.Unlock()
+	p.proxy.ServeHTTP(w, r)
 }
