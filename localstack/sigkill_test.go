@@ -68,5 +68,10 @@ func killRun(t *testing.T, dir string, bulk bool) (ordered, sold map[string]int)
 	if dead := s.deadLetters(); len(dead) > 0 {
 		t.Errorf("dead letters: %s", dead)
 	}
+	for order, account := range s.provider.Accounts() {
+		if account != charged {
+			t.Errorf("%s has %+v, want one charge", order, account)
+		}
+	}
 	return load.Units, sold
 }

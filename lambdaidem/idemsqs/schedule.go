@@ -66,6 +66,6 @@ func (s schedule) wait(q queue, m *events.SQSMessage, p prospect) time.Duration 
 
 // backoff is the wait after that many receives. The first four add up to the outage.
 func (s schedule) backoff(receives int) time.Duration {
-	fortieths := [...]time.Duration{0, 1, 3, 9, 27}
-	return s.outage / 40 * fortieths[min(receives, len(fortieths)-1)]
+	fortieths := [...]int{0, 1, 3, 9, 27}
+	return s.outage / 40 * time.Duration(fortieths[min(receives, len(fortieths)-1)])
 }

@@ -200,6 +200,18 @@ func TestHopelessMessagesAreHurriedIntoTheQueuesOwnDeadLetterQueue(t *testing.T)
 	}
 }
 
+func TestARecordThatKillsTheProcessWaitsWhileOthersCanBeDeleted(t *testing.T) {
+	w := newWorld(t, setup{})
+	for range 3 {
+		w.store.Crash(t.Context(), 1, func(ctx context.Context) {
+			_, _ = adapters["SQS"].build(w.guard, false)(ctx, idemtest.SQSEvent("killer"))
+		})
+	}
+	batch := w.batchOf("killer", "good")
+	w.wantWait(w.fail(w.plain(), batch), "killer", 0, 0)
+	w.wantLeft(batch, "killer")
+}
+
 func TestAHopelessMessageIsBackedOffIfThereIsNoDeadLetterQueue(t *testing.T) {
 	w := newWorld(t, setup{noDeadLetters: true})
 	w.wantWait(w.fail(w.plain(), w.batchOf("final")), "final", firstLeast, firstMost)
