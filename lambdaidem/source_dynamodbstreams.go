@@ -78,7 +78,7 @@ func fromDynamoDB(r *events.DynamoDBEventRecord) bool {
 }
 
 func itemChange(r *events.DynamoDBEventRecord) Message[events.DynamoDBEventRecord] {
-	m := Message[events.DynamoDBEventRecord]{Record: *r, ID: r.EventID, Labels: label.Map{}.With(label.Table, nameIn(r.EventSourceArn))}
+	m := Message[events.DynamoDBEventRecord]{Record: *r, ID: r.EventID, Labels: label.Only(label.Table, nameIn(r.EventSourceArn))}
 	m.Key, m.KeyErr = ownKey("eventSourceARN and eventID", r.EventSourceArn, r.EventID)
 	keys := itemJSON(r.Change.Keys)
 	item, err := payload.Marshal(keys)

@@ -40,7 +40,7 @@ func kinesisHandler(s adapter[events.KinesisEventRecord]) func(context.Context, 
 			r := &event.Records[i]
 			m := Message[events.KinesisEventRecord]{Record: *r, ID: r.EventID, Payload: r.Kinesis.Data, Group: "/"}
 			m.Key, m.KeyErr = ownKey("eventSourceARN and eventID", streamARN(r.EventSourceArn), r.EventID)
-			m.Labels = label.Map{}.With(label.Stream, nameIn(r.EventSourceArn))
+			m.Labels = label.Only(label.Stream, nameIn(r.EventSourceArn))
 			if !keysHidden {
 				m.Group += r.Kinesis.PartitionKey
 			}

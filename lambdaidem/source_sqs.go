@@ -44,7 +44,7 @@ func sqsHandler(s adapter[events.SQSMessage]) func(context.Context, events.SQSEv
 		m.Key, m.KeyErr = producerKey(in.MessageAttributes, sqsAttributeText, in.MessageId)
 		// A message that is read from a dead-letter queue still means what it meant in its own.
 		queue := cmp.Or(in.Attributes["DeadLetterQueueSourceArn"], in.EventSourceARN)
-		m.Labels = label.Of(in.MessageAttributes, sqsAttributeLabel).With(label.Queue, nameIn(queue))
+		m.Labels = label.OfWith(in.MessageAttributes, sqsAttributeLabel, label.Queue, nameIn(queue))
 		return m
 	})
 }

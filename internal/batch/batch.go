@@ -61,9 +61,10 @@ func bySource(x, y *Item) int { return x.index - y.index }
 
 // sharedKey is what all the copies of one key in a batch share.
 type sharedKey struct {
-	claim *protocol.Claim
-	busy  chan struct{} // filled by the copy that is being settled; copies in two groups may meet
-	group string        // of its first copy
+	claim     *protocol.Claim
+	busy      chan struct{} // filled by the copy that is being settled; nil unless copies in two groups may meet
+	group     string        // of its first copy
+	ungrouped *Item         // its last copy that has no group
 	ticket
 }
 
@@ -115,27 +116,29 @@ func (b *Batch) within(ctx context.Context, g *protocol.Guard, schedule func(hea
 // plan links the items into lanes. It returns the first of each, and a claim for
 // each key.
 func (b *Batch) plan() (heads []*Item, claims []*protocol.Claim) {
-	type lane struct{ group, id string }
-	keys, last := make(map[string]*sharedKey, len(b.Items)), make(map[lane]*Item, len(b.Items))
+	keys, last := make(map[string]*sharedKey, len(b.Items)), map[string]*Item{}
 	abandoned := verdict.NotStarted(errAbandoned)
 	for i := range b.Items {
 		it := &b.Items[i]
 		it.index, it.err = i, abandoned.Err // no record is acknowledged until settle says so
 		if it.who != nil {
 			if it.result, it.key = abandoned, keys[it.id()]; it.key == nil {
-				it.key = &sharedKey{claim: b.call.NewClaim(it.who), busy: make(chan struct{}, 1), group: it.Group}
+				it.key = &sharedKey{claim: b.call.NewClaim(it.who), group: it.Group}
 				keys[it.id()], claims = it.key, append(claims, it.key.claim)
 			}
-			b.keyInTwoLanes = b.keyInTwoLanes || it.Group != it.key.group
+			if it.Group != it.key.group && it.key.busy == nil {
+				b.keyInTwoLanes, it.key.busy = true, make(chan struct{}, 1)
+			}
 			if it.Redelivered {
 				it.key.claim.ExpectRecord()
 			}
 		}
-		l := lane{group: it.Group}
-		if it.Group == "" {
-			l.id = it.id()
+		if it.Group == "" && it.key != nil {
+			it.prev, it.key.ungrouped = it.key.ungrouped, it
+		} else {
+			it.prev, last[it.Group] = last[it.Group], it
 		}
-		if it.prev, last[l] = last[l], it; it.prev == nil {
+		if it.prev == nil {
 			heads = append(heads, it)
 		} else {
 			it.prev.next = it

@@ -148,8 +148,10 @@ func (p *pass) process(it *Item) {
 
 func (p *pass) resolve(it *Item) (verdict.Result, bool) {
 	k := it.key
-	k.busy <- struct{}{}
-	defer func() { <-k.busy }()
+	if k.busy != nil {
+		k.busy <- struct{}{}
+		defer func() { <-k.busy }()
+	}
 	if r, decided, ours := p.decide(it, p.window.await(k, p.mayClaim())); !ours {
 		return r, decided
 	}

@@ -72,10 +72,10 @@ func (it *Item) history() (protocol.History, bool) {
 // Of the first, those that have failed least come first.
 func nextStage(heads []*Item) (s stage, now, rest []*Item) {
 	type lane struct {
-		head *Item
-		protocol.History
+		head   *Item
+		errors int
 	}
-	var first []lane
+	first := make([]lane, 0, len(heads))
 	s = killer
 	for _, it := range heads {
 		h, _ := it.history()
@@ -87,12 +87,12 @@ func nextStage(heads []*Item) (s stage, now, rest []*Item) {
 			s, first = own, first[:0]
 		}
 		if own == s {
-			first = append(first, lane{it, h})
+			first = append(first, lane{it, h.Errors})
 		} else {
 			rest = append(rest, it)
 		}
 	}
-	slices.SortFunc(first, func(x, y lane) int { return cmp.Or(x.Errors-y.Errors, x.head.index-y.head.index) })
+	slices.SortFunc(first, func(x, y lane) int { return cmp.Or(x.errors-y.errors, x.head.index-y.head.index) })
 	now = make([]*Item, len(first))
 	for i, l := range first {
 		now[i] = l.head

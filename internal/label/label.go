@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 )
 
 // The labels that are not attributes.
@@ -42,6 +43,33 @@ func (m Map) With(name, value string) Map {
 	if value != "" {
 		m[name] = value
 	}
+	return m
+}
+
+// OfWith is Of and then With, but the result must not be changed: messages whose
+// attributes are all ignored share one.
+func OfWith[V any](attributes map[string]V, text func(V) string, name, value string) Map {
+	for attribute := range attributes {
+		if !incidental(strings.ToLower(attribute)) {
+			return Of(attributes, text).With(name, value)
+		}
+	}
+	return Only(name, value)
+}
+
+var lastOnly atomic.Pointer[Map]
+
+// Only returns the labels of a message that has no other. They must not be changed: the
+// messages of a batch share them, since a map for each would outweigh a small payload.
+func Only(name, value string) Map {
+	if value == "" {
+		return nil
+	}
+	if m := lastOnly.Load(); m != nil && (*m)[name] == value {
+		return *m
+	}
+	m := Map{name: value}
+	lastOnly.Store(&m)
 	return m
 }
 

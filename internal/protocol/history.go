@@ -24,6 +24,9 @@ func (cl *Claim) Pending() (h History, pending bool) {
 	if cl.state != unasked {
 		return h, false
 	}
+	if cl.seen == nil { // the usual case, which needs no clock
+		return History{Stalls: cl.stalls}, true
+	}
 	return cl.history(cl.call.guard.now()), true
 }
 
