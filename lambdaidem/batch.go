@@ -102,6 +102,10 @@ type Message[R any] struct {
 // that the message's work is known to be done, so acknowledge it. Have the source
 // send any other again; its cause has been logged. A panic fails only its own message.
 //
+// In a Lambda function of under 256 MB, the first batch of 2,000 messages or more gives
+// the process a soft memory limit ([runtime/debug.SetMemoryLimit]), so that the largest
+// batches fit. It does not if the program has one, or GOGC or GOMEMLIMIT is set.
+//
 // Batch panics if the options cannot work. It ignores ReportBatchItemFailures.
 func Batch[R any](g *Guard, h func(context.Context, R) error, o *BatchOptions[R]) func(context.Context, []Message[R]) []error {
 	options := *cmp.Or(o, new(BatchOptions[R]))

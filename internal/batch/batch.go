@@ -104,6 +104,9 @@ func (b *Batch) within(ctx context.Context, g *protocol.Guard, schedule func(hea
 		defer t.add(b)
 		ctx, b.Partial = context.WithValue(ctx, tallyKey{}, nil), true
 	}
+	if len(b.Items) >= largeBatch {
+		fitHeap()
+	}
 	b.call = g.Begin(ctx)
 	func() {
 		defer b.call.End()
