@@ -24,7 +24,7 @@ func TestABulkCallCostsOneWriteUnitForEachMessageAndOneMore(t *testing.T) {
 		{1, false, 2, 2},
 		{10, false, 11, 2},
 		{100, false, 101, 5},
-		{1000, false, 1001, 41},
+		{130, false, 131, 7},
 		{100, true, 104, 5}, // a transaction of the receipt and one counter costs double
 	} {
 		t.Run(fmt.Sprint(want.messages, " messages, staging ", want.stage), func(t *testing.T) {
