@@ -254,6 +254,7 @@ up() {
 		expose redis-server redis-server redis-cli
 		expose valkey-server valkey-server valkey-cli
 		expose postgresql postgres initdb pg_ctl pg_isready psql
+		have npm || expose nodejs node npm # the cut-over test runs Powertools itself
 	fi
 
 	mkdir -p "$state"
