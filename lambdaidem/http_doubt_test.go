@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lambdaidem/toolkit/dynamostore"
+	"github.com/lambdaidem/toolkit/lambdaidem"
 	"github.com/lambdaidem/toolkit/lambdaidem/idemtest"
 )
 
@@ -101,4 +102,30 @@ func TestHTTPRequestWhoseCallerHasAlreadyLeftDoesNotStart(t *testing.T) {
 		a.isProblem(a.sendIn(ctx, httpKeyed("k", "")), 503, "unavailable", true)
 		a.want(httpKeyed("k", ""), 201, "run")
 	})
+}
+
+func TestHTTPRefusalIsWithheldUntilItsUndoIsDoneAndThenStands(t *testing.T) {
+	for _, second := range []int{201, 402, 500} {
+		httpEach(t, func(a *httpAPI) {
+			refunds, status := 0, 402
+			a.handler = func(ctx context.Context, _ string) httpReply {
+				lambdaidem.Undo(ctx, "refund", func(context.Context) error {
+					if refunds++; refunds == 1 {
+						return errDown
+					}
+					return nil
+				})
+				return httpReply{status: status, body: fmt.Sprint("run ", a.runs.Load())}
+			}
+			if r := a.send(httpKeyed("k", "")); r.err == nil && r.status != 500 {
+				a.Errorf("with its undo unfinished, the client got %+v", r)
+			}
+			status = second
+			for range 2 {
+				if r := a.send(httpKeyed("k", "")); r.status != 402 || r.body != "run 1" || refunds != 2 {
+					a.Errorf("after a second answer of %d and %d tries to refund, got %+v", second, refunds, r)
+				}
+			}
+		})
+	}
 }

@@ -53,7 +53,7 @@ func BenchmarkRouters(b *testing.B) {
 		for _, mode := range []string{"first", "replay"} {
 			for _, cipher := range []lambdaidem.Cipher{nil, newCipher(b)} {
 				for _, name := range slices.Sorted(maps.Keys(all)) {
-					b.Run(fmt.Sprintf("%d/%s/sealed=%t/%s", size, mode, cipher != nil, name), func(b *testing.B) {
+					b.Run(fmt.Sprintf("bytes=%d/request=%s/sealed=%t/setup=%s", size, mode, cipher != nil, name), func(b *testing.B) {
 						timeSetup(b, all[name], cipher, document(size), mode == "first")
 					})
 				}

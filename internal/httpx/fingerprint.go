@@ -87,8 +87,13 @@ func pathDigest(path string) payload.Digest {
 	return sha256.Sum256(b)
 }
 
+var emptyForm = pairs("form", nil) // most queries
+
 // form ignores the order of names, but not that of one name's values.
 func (r reading) form(text string, withValues bool) (_ payload.Digest, form []payload.FormValue) {
+	if text == "" {
+		return emptyForm, nil
+	}
 	if strings.Count(text, "&") >= r.maxValues {
 		return texts("raw", text), nil
 	}
@@ -116,7 +121,7 @@ type bodyContent struct {
 
 func (r reading) body(contentType, encoding string, body []byte, withValues bool) bodyContent {
 	c := r.inflate(encoding, body)
-	if body = c.document; len(body) == 0 || len(contentType) > r.maxHeader {
+	if body = c.document; len(body) == 0 || len(contentType) > r.maxHeader || contentType == "application/json" {
 		return c
 	}
 	mediaType, params, _ := mime.ParseMediaType(contentType) // one that is unreadable selects nothing
@@ -142,7 +147,11 @@ func opensAsJSON(body []byte) bool {
 // inflate undoes compression, whose output varies with its level and the time.
 // A body that does not inflate stays as it is: a gateway may have done it.
 func (r reading) inflate(encoding string, body []byte) bodyContent {
-	asSent, rest := bodyContent{isDocument: true, document: body}, bytes.NewReader(body)
+	asSent := bodyContent{isDocument: true, document: body}
+	if encoding == "" {
+		return asSent
+	}
+	rest := bytes.NewReader(body)
 	stream, err := inflater(encoding, rest)
 	if err != nil {
 		return asSent

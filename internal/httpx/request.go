@@ -18,10 +18,14 @@ func NeedsKey(method string) bool { return method == http.MethodPost || method =
 
 // SentPath looks behind [http.StripPrefix], which gives two routes one path.
 func SentPath(r *http.Request) string {
+	path := r.URL.EscapedPath()
+	if path == r.RequestURI {
+		return path
+	}
 	if sent, err := url.ParseRequestURI(r.RequestURI); err == nil {
 		return sent.EscapedPath()
 	}
-	return r.URL.EscapedPath()
+	return path
 }
 
 // trustedLength is the most room that a Content-Length reserves before its bytes arrive.

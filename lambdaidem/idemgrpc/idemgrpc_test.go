@@ -337,6 +337,21 @@ func TestStatusJoinedWithAnUnfinishedStepIsRetriedUntilTheStepIsDone(t *testing.
 	c.want("k", 1, "FailedPrecondition replayed")
 }
 
+func TestRefusalIsWithheldUntilItsUndoIsDoneAndThenStands(t *testing.T) {
+	s := start(t, idemgrpc.Options{})
+	s.does(func(ctx context.Context) error {
+		if s.runs.Load() > 1 {
+			lambdaidem.Undo(ctx, "refund", func(context.Context) error { return nil })
+			return nil
+		}
+		lambdaidem.Undo(ctx, "refund", func(context.Context) error { return status.Error(codes.NotFound, "secret") })
+		return status.Error(codes.FailedPrecondition, "sold out")
+	})
+	c := s.as("buyer")
+	c.want("k", 1, "Unavailable UNAVAILABLE")
+	c.want("k", 1, "FailedPrecondition replayed")
+}
+
 func TestOneCallerOnTwoAuthoritiesNeverGetsTheOthersAnswer(t *testing.T) {
 	s := start(t, idemgrpc.Options{})
 	s.as("buyer", grpc.WithAuthority("a.test")).want("k", 1, "run 1")
