@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-lambda-go/events"
 
@@ -28,7 +29,9 @@ func (httpSink) WriteString(s string) (int, error) { return len(s), nil }
 func httpSender[E, R any](h func(context.Context, E) (R, error), event E, headers map[string]string) func(string) {
 	return func(key string) {
 		headers["idempotency-key"] = key
-		_, _ = h(context.Background(), event)
+		ctx, cancel := context.WithTimeout(context.Background(), time.Minute) // as Lambda's runtime does
+		defer cancel()
+		_, _ = h(ctx, event)
 	}
 }
 
@@ -81,7 +84,9 @@ func BenchmarkHTTP(b *testing.B) {
 				return func(key string) {
 					r.Header.Set("Idempotency-Key", key)
 					r.Body = io.NopCloser(strings.NewReader(body))
-					h.ServeHTTP(httpSink{http.Header{}}, r)
+					ctx, cancel := context.WithCancel(context.Background()) // as a server does
+					defer cancel()
+					h.ServeHTTP(httpSink{http.Header{}}, r.WithContext(ctx))
 				}
 			}},
 		} {

@@ -65,7 +65,7 @@ func BenchmarkRouters(b *testing.B) {
 func timeSetup(b *testing.B, setup func(wrap, charge) http.Handler, cipher lambdaidem.Cipher, body string, fresh bool) {
 	b.ReportAllocs()
 	var h http.Handler
-	runs, r := 0, httptest.NewRequest("POST", "/charges", strings.NewReader(body))
+	runs, r := 0, httptest.NewRequestWithContext(b.Context(), "POST", "/charges", strings.NewReader(body))
 	r.Header.Set("Content-Type", "application/json")
 	for i := 0; b.Loop(); i++ {
 		if i == 0 || fresh && i%(1+16<<20/(len(body)+1000)) == 0 { // a new store bounds the heap

@@ -11,9 +11,9 @@ const Grace = 45 * time.Second
 
 // Linger returns a context with caller's values that ends [Grace] after caller does,
 // or at the server's deadline, unless that is zero. A caller that has already left
-// gets no grace, since nothing has begun, and one that cannot leave needs none.
+// gets no grace, since nothing has begun.
 func Linger(caller context.Context, deadline time.Time) (context.Context, context.CancelFunc) {
-	if caller.Err() != nil || deadline.IsZero() && caller.Done() == nil {
+	if caller.Err() != nil {
 		return caller, func() {}
 	}
 	ctx := context.WithoutCancel(caller)

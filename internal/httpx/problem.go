@@ -37,7 +37,7 @@ var (
 	InProgress   = &Problem{409, "request_in_progress", "A request with this idempotency key is still running. Retry with the same key.", true, draft}
 	Conflict     = &Problem{409, "write_conflict", "The request conflicts with the current data, and was not applied. Retry with the same key.", true, draft}
 	InDoubt      = &Problem{409, "request_in_doubt", "An earlier request with this idempotency key was cut off and may have taken effect. It is held for review.", false, draft}
-	OtherCaller  = &Problem{409, "idempotency_key_in_use", "This idempotency key was first used from another session, host or login. That request may have taken effect, so check its result.", false, draft}
+	OtherCaller  = &Problem{409, "idempotency_key_in_use", "This idempotency key was first used from another session, tenant or login. That request may have taken effect, so check its result.", false, draft}
 	Omitted      = &Problem{409, "response_unavailable", "The request with this idempotency key has finished, but its response cannot be sent again.", false, draft}
 	BodyTooLarge = &Problem{413, "body_too_large", "The body is past the size limit, which is 10 MiB at most.", false, draft}
 	Mismatch     = &Problem{422, "idempotency_key_reused", "This idempotency key was used for a different request. Use a new key for each new request.", false, draft}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unsafe"
 )
 
 // Recorder holds a handler's response back from the client. It has no Unwrap and
@@ -136,6 +137,8 @@ func (r *Recorder) Close(response *Response) {
 		response = response.In(Wire)
 		maps.Copy(r.client.Header(), response.Multi)
 		r.client.WriteHeader(response.Status)
-		_, _ = io.WriteString(r.client, response.Body) // a client that has gone will ask again
+		// A writer may not change what it is given, and those of chi, echo and api-proxy have
+		// no WriteString to spare the copy. A client that has gone will ask again.
+		_, _ = r.client.Write(unsafe.Slice(unsafe.StringData(response.Body), len(response.Body)))
 	}
 }
