@@ -97,6 +97,15 @@ func with[V any](m map[string]V, name string, value V) map[string]V {
 // case. single counts only for the names that multi lacks, as it repeats them.
 func Header(single map[string]string, multi map[string][]string) http.Header {
 	header := make(http.Header, max(len(single), len(multi)))
+	if len(multi) == 0 {
+		for name, value := range single {
+			header.Set(name, value)
+		}
+		if len(header) == len(single) { // no name is spelled twice
+			return header
+		}
+		clear(header)
+	}
 	// In order, so that two spellings of one name always merge alike.
 	for _, name := range slices.Sorted(maps.Keys(multi)) {
 		canonical := http.CanonicalHeaderKey(name)
