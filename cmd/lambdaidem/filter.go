@@ -9,8 +9,8 @@ import (
 
 // filterFlags choose records, for list and retry.
 type filterFlags struct {
-	Status []status `enum:"any,in-progress,in-doubt,undoing,failed,reopened,released,completed,unreadable" placeholder:"STATUS" help:"Only records with this status; see above. Repeatable."`
-	Code   []string `sep:"none" help:"Only stored failures with this Code, or this HTTP status; '' for those with neither. Repeatable."`
+	Status []status `enum:"any,in-progress,in-doubt,undoing,failed,reopened,released,completed,unreadable" placeholder:"STATUS" help:"Only records with this status, as list --help explains. Repeatable."`
+	Code   []string `sep:"none" help:"Only stored failures with this Code, or this HTTP status. An empty one means those with neither. Repeatable."`
 	Since  moment   `placeholder:"TIME" help:"Only records last written at or after this time: 2026-01-31T09:00:00Z, or 90m for that long ago."`
 	Until  moment   `placeholder:"TIME" help:"Only records last written before this time."`
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 	"unicode/utf8"
@@ -116,6 +117,7 @@ func TestStoredTextStaysText(t *testing.T) {
 		return 0, lambdaidem.InDoubt(errors.New("timeout"))
 	})
 	r.put(hostile, "k", store.Running, time.Hour, false)
+	_ = r.order("coded", new(atomic.Int32), &lambdaidem.Failure{Code: hostile})
 
 	asJSON := command(t, exitYes, "inspect", "-g", "pay", "-k", "steps", "--json")
 	if steps := decode[recordView](asJSON).Steps; steps[0].Step != hostile || steps[0].Text != hostile || string(steps[1].Base64) != "\x9b\xff" {
@@ -123,6 +125,8 @@ func TestStoredTextStaysText(t *testing.T) {
 	}
 	for _, o := range []outcome{
 		asJSON, command(t, exitYes, "inspect", "-g", "pay", "-k", "steps"), command(t, exitYes, "list"), command(t, exitYes, "list", "--json"),
+		command(t, exitNo, "retry", "-g", "pay", "--status=in-doubt"), command(t, exitNo, "retry", "-g", "pay", "--status=failed"),
+		command(t, exitYes, "id", "-g", hostile, "-k", "k"), command(t, exitNo, "inspect", "-g", "misspelt", "-k", "k"),
 		command(t, exitNo, "forget", "-g", "pay", "-k", "steps"), command(t, exitNo, "inspect", "-g", hostile, "-k", "unused"),
 	} {
 		text := o.stdout + o.stderr

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-lambda-go/events"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lambdaidem/toolkit/internal/rig"
@@ -144,6 +145,40 @@ func TestRetrySparesARecordThatChangedSinceItWasShown(t *testing.T) {
 	if err := r.order("changed", charges, nil); !errors.Is(err, declined) {
 		t.Errorf("the newer failure was reopened: %v", err)
 	}
+}
+
+func TestRetryStopsAtAnInterruptOrAFaultAndCanBeRunAgain(t *testing.T) {
+	r, charges := newRecords(t), new(atomic.Int32)
+	for i := range 10 {
+		_ = r.order(fmt.Sprint(i), charges, bug)
+	}
+	args := []string{"retry", "-g", "pay", "--code=bug", "--json", "--concurrency=1", "--progress=0s"}
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	var stdout strings.Builder
+	code := run(&app{ctx: ctx, stdout: &stdout, stderr: onLine{"reopening: 3 of", interrupt}}, append(args, "--yes"))
+	reopened, left := decode[retried](outcome{t: t, stdout: stdout.String()}).Reopened, listed(command(t, exitYes, "list", "--json", "--code=bug"))
+	if code != exitUnknown || reopened < 3 || len(left) == 0 || reopened+len(left) != 10 {
+		t.Fatalf("it exited with %d, reported %d and left %d", code, reopened, len(left))
+	}
+	dropTable := slowYes(func() {
+		_, err := rig.DynamoDB(t).DeleteTable(t.Context(), &dynamodb.DeleteTableInput{TableName: &r.table})
+		rig.Must(t, err)
+	})
+	interactive(t, dropTable, exitUnknown, args...).says(fmt.Sprint("stopped after 0 of ", len(left)), "does not exist")
+}
+
+// onLine is a terminal whose watcher acts on seeing some text.
+type onLine struct {
+	text string
+	act  func()
+}
+
+func (w onLine) Write(line []byte) (int, error) {
+	if bytes.Contains(line, []byte(w.text)) {
+		w.act()
+	}
+	return len(line), nil
 }
 
 func TestRetryWarnsOfAFailedStepWhichRunsOnceItIsRenamed(t *testing.T) {

@@ -84,7 +84,7 @@ type keyFlags struct {
 	Tenant string   `help:"Lambda's tenant ID, under tenant isolation."`
 }
 
-var recordID = regexp.MustCompile(`^.+#[0-9a-f]{64}$`)
+var recordID = regexp.MustCompile(`(?s)^.+#[0-9a-f]{64}$`)
 
 // guardOf returns the guard's name in a record's ID, which may hold a # itself.
 func guardOf(id string) string {

@@ -7,6 +7,11 @@
 //
 // It does not compare Powertools' payload validation hash: an event whose key is done
 // there is done, whatever its payload.
+//
+// docs/powertools.md maps Powertools' settings to ours. Its errors IdempotencyKeyError,
+// AlreadyInProgressError, ValidationError and PersistenceLayerError are ErrNoKey,
+// ErrInProgress, ErrMismatch and ErrStore in package lambdaidem. The guard has no choice of
+// hash, no response hook and no switch that turns it off: test on idemtest or memstore.
 package idempowertools
 
 import (
