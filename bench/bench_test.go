@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"math"
 	"os"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -119,7 +121,7 @@ func TestProxyAnswersAsDynamoDBLocalDoesAndCountsUnits(t *testing.T) {
 	var fromLocal []any
 	for _, local := range []bool{true, false} {
 		var p *proxy
-		p, db = proxied(t, route{local: local})
+		p, db = proxied(t, route{local, flat(0)})
 		if table = "no-such-table"; local {
 			table = rig.Table(t)
 		}
@@ -127,7 +129,7 @@ func TestProxyAnswersAsDynamoDBLocalDoesAndCountsUnits(t *testing.T) {
 			answer, err := step.call(t.Context())
 			rig.Must(t, err)
 			if got := p.take(); got.requests != 1 || got.writeUnits != step.writes || got.readUnits != step.reads || got.wrongReplies != 0 {
-				t.Errorf("%s, %s: counted %+v, want %d write and %d read units", step.name, p.route, got, step.writes, step.reads)
+				t.Errorf("%s, on %s: counted %+v, want %d write and %d read units", step.name, table, got, step.writes, step.reads)
 			}
 			if local {
 				fromLocal = append(fromLocal, answer)
@@ -139,7 +141,7 @@ func TestProxyAnswersAsDynamoDBLocalDoesAndCountsUnits(t *testing.T) {
 }
 
 func TestProxyOwnsUpToASuccessThatItShouldHaveRefused(t *testing.T) {
-	p, db := proxied(t, route{})
+	p, db := proxied(t, route{latency: flat(0)})
 	for range 2 {
 		_, err := db.PutItem(t.Context(), &dynamodb.PutItemInput{
 			TableName: aws.String("table"), Item: sized("a", 10), ConditionExpression: aws.String("attribute_not_exists(id)"),
@@ -151,24 +153,50 @@ func TestProxyOwnsUpToASuccessThatItShouldHaveRefused(t *testing.T) {
 	}
 }
 
-func TestGoContendersDoTheWorkInTheExpectedRequests(t *testing.T) {
+func TestGoContendersDoTheWorkInTheExpectedRequestsAndUnits(t *testing.T) {
 	b := newBench(t, options{})
-	bare := b.build("bare")
-	us, plain, least := b.start(ours, b.build("ours")), b.start(baseline, bare), b.start(floor, bare, floor)
+	us, plain := b.start(ours, b.build("ours")), b.start(baseline, b.build("bare"))
+	type spent struct{ requests, writeUnits int }
 	for _, c := range []struct {
 		workload
-		want map[*process]int
+		want map[*process]spent
 	}{
-		{single("one event", contender.Event), map[*process]int{us: 2, plain: 2, least: 2}},
-		{single("one request", contender.HTTP), map[*process]int{us: 2, plain: 2, least: 2}},
-		{batch("in turn", 10, 1), map[*process]int{us: 11, plain: 20, least: 11}},
-		{batch("at once", 100, 100), map[*process]int{plain: 200, least: 8}},
-		{batch("duplicates", 10, 1).with(duplicate), map[*process]int{us: 1, plain: 10, least: 1}},
+		{single("one event", contender.Event), map[*process]spent{us: {2, 2}, plain: {2, 2}}},
+		{single("one request", contender.HTTP), map[*process]spent{us: {2, 2}, plain: {2, 2}}},
+		{single("a plain write", contender.Event).with(writes), map[*process]spent{us: {3, 3}, plain: {3, 3}}},
+		{single("a staged write", contender.Event).with(stages), map[*process]spent{us: {2, 5}, plain: {3, 3}}},
+		{batch("in turn", 10, 1), map[*process]spent{us: {11, 20}, plain: {20, 20}}},
+		{batch("duplicates", 10, 1).with(duplicate), map[*process]spent{us: {1, 0}, plain: {10, 10}}},
+		{batch("bulk", 100, 100).with(bulk), map[*process]spent{us: {5, 101}, plain: {200, 200}}},
+		{batch("a counter", 100, 100).with(bulk, counts), map[*process]spent{us: {5, 104}, plain: {300, 300}}},
+		{batch("items", 10, 1).with(bulk, stages), map[*process]spent{us: {2, 32}, plain: {30, 30}}},
+		{batch("a copy", 10, 1).with(bulk, counts, func(w *workload) { w.copies = 10 }), map[*process]spent{us: {4, 14}}},
+		{batch("a failure", 10, 1).with(bulk, counts, func(w *workload) { w.failing = true }), map[*process]spent{us: {3, 15}}},
 	} {
 		for p, want := range c.want {
-			if got := b.turn(p, c.workload, route{delay: 5 * time.Millisecond}, 1).requests; got != want {
-				t.Errorf("%s, %s: %d requests, want %d", p.name, c.name, got, want)
+			s := b.turn(p, c.workload, route{latency: flat(time.Millisecond)}, 1)
+			if got := (spent{s.requests, s.writeUnits}); got != want {
+				t.Errorf("%s, %s: spent %+v, want %+v", p.name, c.name, got, want)
 			}
+		}
+	}
+}
+
+func TestARequestTakesWhatWasMeasuredForItsKindAndSize(t *testing.T) {
+	for _, c := range []struct {
+		operation, item string
+		items           int
+		want            float64
+	}{
+		{"PutItem", `"TableName":`, 1, 7.55},
+		{"BatchExecuteStatement", `"Statement":`, 25, 10.2},
+		{"BatchGetItem", `"id":`, 5, 8.14},
+		{"TransactWriteItems", `"TableName":`, 5, 25.3},
+		{"TransactWriteItems", `"TableName":`, 15, 28.7},
+	} {
+		got := latency{}.of(c.operation, itemsIn(c.operation, strings.Repeat(c.item, c.items)))
+		if want := time.Duration(math.Round(c.want * 1e6)); got != want {
+			t.Errorf("%s of %d takes %v, want %v", c.operation, c.items, got, want)
 		}
 	}
 }
@@ -179,15 +207,17 @@ func TestCheckRefusesWorkThatWasNotDone(t *testing.T) {
 	report := func(runs int, answers ...string) contender.Report {
 		return contender.Report{Runs: runs, Answers: answers}
 	}
-	rig.Must(t, w.check(1, report(10, good), tally{overwrites: 10}))
+	rig.Must(t, w.check(1, report(10, good), tally{completions: 10}))
 	for name, err := range map[string]error{
-		"a run is missing":        w.check(1, report(9, good), tally{overwrites: 10}),
-		"a completion is missing": w.check(1, report(10, good), tally{overwrites: 9}),
-		"an answer is missing":    w.check(1, report(10), tally{overwrites: 10}),
-		"a record failed":         w.check(1, report(10, `{"batchItemFailures":[{"itemIdentifier":"a"}]}`), tally{overwrites: 10}),
-		"the proxy was wrong":     w.check(1, report(10, good), tally{overwrites: 10, wrongReplies: 1}),
+		"a run is missing":        w.check(1, report(9, good), tally{completions: 10}),
+		"a completion is missing": w.check(1, report(10, good), tally{completions: 9}),
+		"an answer is missing":    w.check(1, report(10), tally{completions: 10}),
+		"a record failed":         w.check(1, report(10, `{"batchItemFailures":[{"itemIdentifier":"a"}]}`), tally{completions: 10}),
+		"the proxy was wrong":     w.check(1, report(10, good), tally{completions: 10, wrongReplies: 1}),
+		"a write is missing":      w.with(writes).check(1, report(10, good), tally{completions: 10, effects: 9}),
+		"a write was doubled":     w.with(counts).check(1, report(10, good), tally{completions: 10, effects: 11}),
 		"a duplicate ran":         w.with(duplicate).check(1, report(1, good), tally{}),
-		"a request got a 503":     single("", contender.HTTP).check(1, report(1, `{"statusCode":503,"body":"{}"}`), tally{overwrites: 1}),
+		"a request got a 503":     single("", contender.HTTP).check(1, report(1, `{"statusCode":503,"body":"{}"}`), tally{completions: 1}),
 	} {
 		if err == nil {
 			t.Errorf("passed, though %s", name)
@@ -206,25 +236,26 @@ func TestFloorCountsSequentialRoundTrips(t *testing.T) {
 		{batch("four at once", 10, 4), 4},
 		{batch("three groups", 10, 10).with(func(w *workload) { w.groups = 3 }), 5},
 		{batch("duplicates", 10, 1).with(duplicate), 1},
+		{batch("bulk", 10, 1).with(bulk), 2},
 	} {
-		if got := c.floor(1); got != c.want {
+		if got := c.floor(flat(1)); got != c.want {
 			t.Errorf("%s: %d round trips, want %d", c.name, got, c.want)
 		}
 	}
 }
 
 func TestWriteReplacesEachMarkedSectionAndNothingElse(t *testing.T) {
-	page, err := splice("a\n<!-- bench:x -->\nold\n<!-- /bench:x -->\nb\n", []section{{"x", "new\n"}})
+	page, err := splice("a\n<!-- bench:x -->\nold\n<!-- /bench:x -->\nb\n", section{"x", "new\n"})
 	if want := "a\n<!-- bench:x -->\nnew\n<!-- /bench:x -->\nb\n"; page != want || err != nil {
 		t.Errorf("got %q, %v; want %q", page, err, want)
 	}
-	if _, err := splice(page, []section{{"y", ""}}); err == nil {
+	if _, err := splice(page, section{"y", ""}); err == nil {
 		t.Error("a section with no markers was dropped in silence")
 	}
-	doc, err := os.ReadFile("../docs/internals/benchmark.md")
-	rig.Must(t, err)
-	for _, name := range []string{"targets", "proxy", "local", "cost", "cold", "wide", "machine"} {
-		_, err := splice(string(doc), []section{{name: name}})
+	for name, path := range pageOf {
+		doc, err := os.ReadFile(filepath.Join("..", path))
+		rig.Must(t, err)
+		_, err = splice(string(doc), section{name: name})
 		rig.Must(t, err)
 	}
 }

@@ -6,22 +6,22 @@ import (
 	"strings"
 )
 
-var colours = map[string]string{ours: "#0b6bcb", powertools: "#e08a1e", baseline: "#7d8793", floor: "#c3c9d0"}
+var colours = map[string]string{ours: "#0b6bcb", powertools: "#e08a1e", baseline: "#7d8793"}
 
-// chart draws the cases that the proxy answered and the cold start, or nothing if none ran.
+// chart draws the headline cases and the cold start, or nothing if none ran.
 // Each panel has its own scale, which starts at zero.
 func (c comparison) chart() string {
-	const width, left, panel, longest, bar = 900, 180, 360, 270, 15
+	const width, left, panel, longest, bar = 900, 240, 330, 250, 15
 	var svg strings.Builder
 	text := func(x, y int, attributes, s string) {
 		fmt.Fprintf(&svg, "<text x=\"%d\" y=\"%d\" %s>%s</text>\n", x, y, attributes, s)
 	}
-	text(20, 30, `font-size="17" font-weight="bold"`, "One invocation with an empty handler: shorter is better")
+	text(20, 30, `font-size="17" font-weight="bold"`, "One invocation: shorter is better")
 	for i, name := range c.contenders {
 		fmt.Fprintf(&svg, "<rect x=\"%d\" y=\"44\" width=\"12\" height=\"12\" fill=\"%s\"/>\n", 20+120*i, colours[name])
 		text(38+120*i, 55, "", name)
 	}
-	text(width-20, 55, `text-anchor="end" fill="#57606a"`, "The proxy answers. Each group has its own scale.")
+	text(width-20, 55, `text-anchor="end" fill="#57606a"`, "DynamoDB is a stand-in. Each group has its own scale.")
 
 	y, drawn := 70, false
 	heading := func(first, second string) {
@@ -45,20 +45,19 @@ func (c comparison) chart() string {
 		y, drawn = y+len(names)*bar+14, true
 	}
 	for _, r := range c.rows {
-		if r.route.local {
+		if !r.headline {
 			continue
 		}
 		if !drawn {
-			heading("Wall time", "Client CPU")
+			heading("Wall time", "DynamoDB, for a million messages")
 		}
-		group(r.name, c.contenders, "ms", func(name string) [2]float64 {
-			return [2]float64{r.samples[name].medianWall(), r.samples[name].meanCPU()}
+		group(r.name, c.contenders, "dollars", func(name string) [2]float64 {
+			return [2]float64{median(r.samples[name].wall), r.cost(r.samples[name])}
 		})
 	}
 	if len(c.cold) > 0 {
 		heading("Start to first answer", "Peak memory")
-		names := slices.DeleteFunc(slices.Clone(c.contenders), func(name string) bool { return c.cold[name] == nil })
-		group("cold start", names, "MB", func(name string) [2]float64 {
+		group("cold start", c.contenders, "MB", func(name string) [2]float64 {
 			return [2]float64{median(c.cold[name].wall), median(c.cold[name].memory)}
 		})
 	}

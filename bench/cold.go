@@ -20,7 +20,6 @@ type coldStarts struct {
 	size   float64   // MB of binary or bundle
 }
 
-// timeCold leaves out the floor, which for one event is the baseline.
 func (b *bench) timeCold(contenders []string) map[string]*coldStarts {
 	all, launchers := map[string]*coldStarts{}, map[string]string{}
 	for _, name := range contenders {
@@ -32,8 +31,6 @@ func (b *bench) timeCold(contenders []string) map[string]*coldStarts {
 			runtime, code = strconv.Quote(b.node()), filepath.Join(b.bundles(), "cold.mjs")
 		case baseline:
 			code = b.build("bare")
-		default:
-			continue
 		}
 		info, err := os.Stat(code)
 		rig.Must(b, err)
@@ -61,7 +58,7 @@ func (b *bench) coldStart(name, launcher string) (wall, memory float64) {
 	b.Cleanup(emulator.end)
 	defer emulator.end()
 	f, w := rie.Start(emulator, rie.Config{Binary: launcher, Env: b.env}), single("cold", contender.Event)
-	b.proxy.reset(route{delay: b.delay})
+	b.proxy.reset(b.route)
 
 	var answer contender.Order
 	order, began := contender.NewOrder(rig.Name("cold"), w.payload), time.Now()

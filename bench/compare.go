@@ -2,7 +2,6 @@ package main
 
 import (
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/lambdaidem/toolkit/bench/contender"
@@ -13,40 +12,37 @@ const (
 	ours       = "lambdaidem"
 	powertools = "Powertools"
 	baseline   = "baseline"
-	floor      = "floor"
 )
 
 // How many records a contender handles in each case before any is timed. Node needs many, for
 // the sake of its compiler.
 const warmUp, nodeWarmUp = 100, 2000
 
-// target is how many times less than Powertools lambdaidem aims to take. Zero is no target.
-type target struct {
-	wall, cpu, cost float64
-	local           bool // judged on DynamoDB Local, and not with the proxy answering
+// A case's name says how Powertools and the baseline run its records. Where lambdaidem stages
+// a write they make it in a request of its own, as they have no other way.
+var cases = []row{
+	{workload: single("one event", contender.Event), headline: true},
+	{workload: single("one HTTP request", contender.HTTP)},
+	{workload: single("one event, plain write", contender.Event).with(writes)},
+	{workload: single("one event, staged write", contender.Event).with(stages), headline: true},
+	{workload: batch("10 in turn", 10, 1), headline: true},
+	{workload: batch("10 at once", 10, 10)},
+	{workload: batch("100 at once", 100, 100), headline: true},
+	{workload: batch("10 duplicates in turn", 10, 1).with(duplicate), headline: true},
+	{workload: batch("10 in turn, staged writes", 10, 1).with(stages), headline: true},
+	{workload: batch("bulk, 10 at once", 10, 10).with(bulk)},
+	{workload: batch("bulk, 100 at once", 100, 100).with(bulk), headline: true},
+	{workload: batch("bulk, 10 duplicates in turn", 10, 1).with(bulk, duplicate)},
+	{workload: batch("bulk, 100 at once, staged counter", 100, 100).with(bulk, counts), headline: true},
+	{workload: batch("bulk, 10 in turn, staged writes", 10, 1).with(bulk, stages), headline: true},
+	{workload: batch("bulk, 10 at once, staged writes", 10, 10).with(bulk, stages), headline: true},
 }
 
-var cases = []struct {
-	workload
-	target
-}{
-	{single("one event", contender.Event), target{wall: 1, cpu: 2}},
-	{single("one HTTP request", contender.HTTP), target{wall: 1, cpu: 2}},
-	{batch("10 in turn", 10, 1), target{wall: 2, cpu: 4}},
-	{batch("10 at once", 10, 10), target{wall: 1.6, cpu: 7}},
-	{batch("100 at once", 100, 100), target{wall: 6, cpu: 18}},
-	{batch("10 duplicates in turn", 10, 1).with(duplicate), target{wall: 8, cost: 5, local: true}},
-}
-
-// The same for a cold start.
-const coldTimeTarget, coldMemoryTarget = 4, 3
-
-// row is one case on one route, with a sample for each contender.
+// row is one case, with a sample for each contender.
 type row struct {
 	workload
-	target  target
-	route   route
-	samples map[string]*sample
+	headline bool // it is in docs/performance.md
+	samples  map[string]*sample
 }
 
 type comparison struct {
@@ -57,16 +53,14 @@ type comparison struct {
 
 func (b *bench) compare() comparison {
 	var c comparison
-	for _, name := range []string{ours, powertools, baseline, floor} {
+	for _, name := range []string{ours, powertools, baseline} {
 		if b.contenders.MatchString(name) {
 			c.contenders = append(c.contenders, name)
 		}
 	}
-	for _, prefix := range []string{"proxy/", "local/"} {
-		for _, k := range cases {
-			if b.cases.MatchString(prefix+k.name) && c.contenders != nil {
-				c.rows = append(c.rows, row{k.workload, k.target, route{prefix == "local/", b.delay}, map[string]*sample{}})
-			}
+	for _, r := range cases {
+		if r.samples = map[string]*sample{}; b.cases.MatchString(r.name) && c.contenders != nil {
+			c.rows = append(c.rows, r)
 		}
 	}
 	if len(c.rows) > 0 {
@@ -87,16 +81,18 @@ func (b *bench) timeWarm(c comparison) {
 		case powertools:
 			processes = append(processes, b.start(name, b.node(), filepath.Join(b.bundles(), "warm.mjs")))
 		default:
-			processes = append(processes, b.start(name, b.build("bare"), name))
+			processes = append(processes, b.start(name, b.build("bare")))
 		}
 	}
 
 	b.Logf("warming up")
 	for _, r := range c.rows {
 		for _, p := range processes {
-			records, quick := warmUp, route{r.route.local, time.Millisecond}
-			if p.name == powertools && !r.route.local {
-				records, quick.delay = nodeWarmUp, 0
+			// DynamoDB Local judges each case's requests once. The proxy judges few conditions.
+			b.turn(p, r.workload, route{true, flat(0)}, 1)
+			records, quick := warmUp, route{b.route.local, flat(time.Millisecond)}
+			if p.name == powertools && !quick.local {
+				records, quick.latency = nodeWarmUp, flat(0)
 			}
 			b.turn(p, r.workload, quick, records/r.records)
 			r.samples[p.name] = &sample{}
@@ -105,24 +101,13 @@ func (b *bench) timeWarm(c comparison) {
 	if processes[0].name == ours {
 		processes[0].profile = b.profile
 	}
-	// DynamoDB Local stays busy for a while after its work, so the routes do not alternate.
-	for _, local := range []bool{false, true} {
-		rows := slices.DeleteFunc(slices.Clone(c.rows), func(r row) bool { return r.route.local != local })
-		b.Logf("timing %d cases %s", len(rows), route{local: local})
-		for round := range b.rounds {
-			for _, r := range rows {
-				for i := range processes {
-					p := processes[(round+i)%len(processes)] // each goes first in its turn
-					r.samples[p.name].add(b.turn(p, r.workload, r.route, max(3, 10/r.records)))
-				}
+	b.Logf("timing %d cases", len(c.rows))
+	for round := range b.rounds {
+		for _, r := range c.rows {
+			for i := range processes {
+				p := processes[(round+i)%len(processes)] // each goes first in its turn
+				r.samples[p.name].add(b.turn(p, r.workload, b.route, max(3, 10/r.records)))
 			}
 		}
 	}
-}
-
-func (r route) String() string {
-	if r.local {
-		return "on DynamoDB Local"
-	}
-	return "with the proxy answering"
 }

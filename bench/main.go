@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -24,7 +25,7 @@ const defaultRounds = 15
 type options struct {
 	cases, contenders regexp.Regexp
 	rounds            int
-	delay             time.Duration
+	route             route
 	wide, write       bool
 	profile, chart    string
 }
@@ -42,12 +43,17 @@ type bench struct {
 func main() {
 	log.SetFlags(log.Ltime)
 	var o options
-	flag.TextVar(&o.cases, "cases", regexp.MustCompile(""), "run only the cases that match this `regexp`, such as 'proxy/10 at once', 'local/' or 'cold'")
-	flag.TextVar(&o.contenders, "contenders", regexp.MustCompile(""), "run only those of lambdaidem, Powertools, baseline and floor that match this `regexp`")
+	flag.TextVar(&o.cases, "cases", regexp.MustCompile(""), "run only the cases that match this `regexp`, such as '^10 at once', 'bulk' or 'cold'")
+	flag.TextVar(&o.contenders, "contenders", regexp.MustCompile(""), "run only those of lambdaidem, Powertools and baseline that match this `regexp`")
 	flag.IntVar(&o.rounds, "rounds", defaultRounds, "how many turns each contender takes at each case")
-	flag.DurationVar(&o.delay, "delay", 5*time.Millisecond, "what the proxy adds to each request")
+	flag.Func("delay", "take this `duration` over every request, and not what was measured on AWS", func(text string) error {
+		d, err := time.ParseDuration(text)
+		o.route.latency = flat(d)
+		return err
+	})
+	flag.BoolVar(&o.route.local, "local", false, "have DynamoDB Local answer after the delay, and not the proxy")
 	flag.BoolVar(&o.wide, "wide", false, "run the wide sweep of lambdaidem, and not the comparison")
-	flag.BoolVar(&o.write, "write", false, "run both, and rewrite the figures in docs/internals/benchmark.md and docs/internals/benchmark.svg")
+	flag.BoolVar(&o.write, "write", false, "rewrite the figures in docs/performance.md, and in docs/internals/benchmark.md and its chart")
 	flag.StringVar(&o.profile, "cpuprofile", "", "write a CPU profile of lambdaidem's warm process to this `file`")
 	flag.StringVar(&o.chart, "chart", filepath.Join(os.TempDir(), "lambdaidem-bench.svg"), "write the chart to this `file`")
 	flag.Parse()
@@ -88,23 +94,30 @@ func (b *bench) main() {
 		}
 	}
 	if b.wide || b.write {
-		sections = append(sections, b.sweep()...)
+		p := b.start(ours, b.build("ours"))
+		p.profile = b.profile
+		if sections = append(sections, b.sweepBulk(p)); b.wide {
+			sections = append(sections, b.sweep(p))
+		}
 	}
-	if len(sections) == 0 {
+	if sections = slices.DeleteFunc(sections, func(s section) bool { return s.text == "" }); len(sections) == 0 {
 		b.Fatalf("nothing matches -cases and -contenders")
 	}
-	sections = append(sections, b.machine())
-	for _, s := range sections {
+	for _, s := range append(sections, b.machine()) {
 		fmt.Printf("## %s\n\n%s\n", s.name, s.text)
+		if b.write {
+			b.publish(s)
+		}
 	}
-	if b.write {
-		path := filepath.Join(rig.Root(b), "docs", "internals", "benchmark.md")
-		page, err := os.ReadFile(path)
-		rig.Must(b, err)
-		text, err := splice(string(page), sections)
-		rig.Must(b, err)
-		rig.Must(b, os.WriteFile(path, []byte(text), 0o644))
-	}
+}
+
+func (b *bench) publish(s section) {
+	path := filepath.Join(rig.Root(b), pageOf[s.name])
+	page, err := os.ReadFile(path)
+	rig.Must(b, err)
+	text, err := splice(string(page), s)
+	rig.Must(b, err)
+	rig.Must(b, os.WriteFile(path, []byte(text), 0o644))
 }
 
 func (b *bench) build(name string) string { return rie.Build(b, "bench/contender/"+name) }

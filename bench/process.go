@@ -49,15 +49,14 @@ func (b *bench) start(name string, command ...string) *process {
 
 // sample is what some invocations of one workload took. Times are in milliseconds.
 type sample struct {
-	wall          []float64
-	cpu, proxyCPU float64
+	wall []float64
+	cpu  float64
 	tally
 }
 
 func (s *sample) add(u sample) {
 	s.wall = append(s.wall, u.wall...)
 	s.cpu += u.cpu
-	s.proxyCPU += u.proxyCPU
 	s.tally.add(u.tally)
 }
 
@@ -78,15 +77,17 @@ func (b *bench) turn(p *process, w workload, r route, n int) sample {
 		}
 	}
 	b.proxy.reset(r)
-	if w.duplicate {
-		first, by := w, p
-		if first.duplicate = false; !w.Cache {
+	if w.copies > 0 {
+		first, by, earlier := w, p, make([]string, n)
+		if first.records, first.copies = w.old(), 0; !w.Cache {
 			first.Concurrency, by = w.records, p.twin
 		}
-		b.invoke(by, first, events)
 		for i := range events {
-			events[i] = redelivered(events[i])
+			if earlier[i] = w.earlier(events[i]); w.copies == 100 {
+				events[i] = redelivered(events[i])
+			}
 		}
+		b.invoke(by, first, earlier)
 	}
 	return b.invoke(p, w, events)
 }
@@ -97,13 +98,12 @@ func (b *bench) invoke(p *process, w workload, events []string) sample {
 	if len(input) > large {
 		runtime.GC() // now, and not while the contender needs the cores
 	}
-	before := contender.CPU()
 	var report contender.Report
 	_, err := io.WriteString(p.in, input)
 	if err == nil {
 		err = p.out.Decode(&report)
 	}
-	s := sample{wall: report.Wall, cpu: report.CPU, proxyCPU: contender.CPU() - before}
+	s := sample{wall: report.Wall, cpu: report.CPU}
 	s.tally = b.proxy.take()
 	if err == nil {
 		err = w.check(len(events), report, s.tally)

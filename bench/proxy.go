@@ -21,8 +21,8 @@ import (
 
 // route says who answers a request, and how late.
 type route struct {
-	local bool // DynamoDB Local answers, and not the proxy
-	delay time.Duration
+	local   bool // DynamoDB Local answers, and not the proxy
+	latency latency
 }
 
 // proxy is every contender's DynamoDB endpoint. Its table sees each request, to count the units,
@@ -92,7 +92,7 @@ func (p *proxy) answer(operation, request string) (status int, reply string) {
 	case "PutItem", "UpdateItem", "TransactWriteItems":
 		reply = `{}`
 	case "BatchExecuteStatement":
-		reply = `{"Responses":[{}` + strings.Repeat(",{}", strings.Count(request, `"Statement":`)-1) + `]}`
+		reply = `{"Responses":[{}` + strings.Repeat(",{}", itemsIn(operation, request)-1) + `]}`
 	}
 	if reply == "" || len(p.table.items) > 0 {
 		p.settle()
@@ -120,7 +120,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	p.mu.Unlock()
 
 	// The proxy's own work is part of the delay, not added to it.
-	time.Sleep(route.delay - time.Since(arrived))
+	time.Sleep(route.latency.of(operation, itemsIn(operation, body.String())) - time.Since(arrived))
 	if route.local {
 		r.Body = io.NopCloser(strings.NewReader(body.String()))
 		p.local.ServeHTTP(w, r)

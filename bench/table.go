@@ -1,21 +1,27 @@
 package main
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math/bits"
 	"net/http"
 	"regexp"
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/lambdaidem/toolkit/bench/contender"
+	"github.com/lambdaidem/toolkit/lambdaidem/store"
 )
 
 // tally is what the proxy has counted.
 type tally struct {
 	requests, connections int
 	writeUnits, readUnits int
-	overwrites            int // of an item that existed, as a completion is
+	completions           int // records that were written again, and places that are done in receipts
+	effects               int // the items that handlers have put, and what they have added to the counter
 	wrongReplies          int // successes that the proxy promised, and its table then refused
 }
 
@@ -24,7 +30,8 @@ func (t *tally) add(u tally) {
 	t.connections += u.connections
 	t.writeUnits += u.writeUnits
 	t.readUnits += u.readUnits
-	t.overwrites += u.overwrites
+	t.completions += u.completions
+	t.effects += u.effects
 	t.wrongReplies += u.wrongReplies
 }
 
@@ -53,14 +60,12 @@ func (t *table) answer(operation string, request gjson.Result) (int, string) {
 			return http.StatusBadRequest, `{"__type":"com.amazonaws.dynamodb.v20120810#ConditionalCheckFailedException","Item":` + old.String() + `}`
 		}
 	case "UpdateItem":
-		changes, names, values := item(request.Get("Key").Map()), request.Get("ExpressionAttributeNames").Map(), request.Get("ExpressionAttributeValues").Map()
-		for _, set := range assignment.FindAllStringSubmatch(request.Get("UpdateExpression").Str, -1) {
-			changes[names[set[1]].Str] = values[set[2]]
-		}
-		t.update(changes)
+		t.updateItem(request, 1)
 	case "TransactWriteItems":
 		for _, write := range request.Get("TransactItems").Array() {
-			if _, ok := t.put(write.Get("Put"), 2); !ok {
+			if update := write.Get("Update"); update.Exists() {
+				t.updateItem(update, 2)
+			} else if _, ok := t.put(write.Get("Put"), 2); !ok {
 				return unknown("a transaction that is cancelled")
 			}
 		}
@@ -100,6 +105,19 @@ func (t *table) put(request gjson.Result, price int) (old item, ok bool) {
 	return t.write(members["Item"].Map(), strings.HasPrefix(members["ConditionExpression"].Str, "attribute_not_exists"), price)
 }
 
+// updateItem knows SET, and the counter's ADD, whose sum it keeps in the tally alone.
+func (t *table) updateItem(request gjson.Result, price int) {
+	changes, names, values := item(request.Get("Key").Map()), request.Get("ExpressionAttributeNames").Map(), request.Get("ExpressionAttributeValues").Map()
+	if changes.id() == string(contender.Counter) {
+		t.writeUnits, t.effects = t.writeUnits+price, t.effects+int(values[":n"].Get("N").Int())
+		return
+	}
+	for _, set := range assignment.FindAllStringSubmatch(request.Get("UpdateExpression").Str, -1) {
+		changes[names[set[1]].Str] = values[set[2]]
+	}
+	t.update(changes, price)
+}
+
 func (t *table) execute(request gjson.Result) string {
 	statement, values := request.Get("Statement").Str, request.Get("Parameters").Array()
 	if t.names[statement] == nil {
@@ -114,29 +132,33 @@ func (t *table) execute(request gjson.Result) string {
 		}
 	}
 	if strings.HasPrefix(statement, "UPDATE") {
-		t.update(it)
+		t.update(it, 1)
 	} else if _, ok := t.write(it, true, 1); !ok {
 		return `{"Error":{"Code":"DuplicateItem"}}`
 	}
 	return `{}`
 }
 
-func (t *table) update(changes item) {
+func (t *table) update(changes item, price int) {
 	it := item{}
 	maps.Copy(it, t.items[changes.id()])
 	maps.Copy(it, changes)
-	t.write(it, false, 1)
+	t.write(it, false, price)
 }
 
 // write bills as DynamoDB does: by the larger of the old item and the new, refused or not.
 func (t *table) write(it item, onlyIfAbsent bool, price int) (old item, ok bool) {
 	old = t.items[it.id()]
 	t.writeUnits += price * units(max(old.size(), it.size()), 1<<10)
-	if old != nil {
-		if onlyIfAbsent {
-			return old, false
-		}
-		t.overwrites++
+	switch {
+	case old != nil && onlyIfAbsent:
+		return old, false
+	case strings.HasPrefix(it.id(), contender.ItemPrefix):
+		t.effects++
+	case it.isReceipt():
+		t.completions += it.placesDone() - old.placesDone()
+	case old != nil:
+		t.completions++
 	}
 	t.items[it.id()] = it
 	return old, true
@@ -152,6 +174,19 @@ func (t *table) get(key gjson.Result) item {
 func units(size, unit int) int { return max(1, (size+unit-1)/unit) }
 
 func (it item) id() string { return it["id"].Get("S").Str }
+
+func (it item) isReceipt() bool { return it["idem_state"].Get("S").Str == store.Receipt.String() }
+
+// placesDone is 0 for a receipt that it cannot read, which fails the turn's check.
+func (it item) placesDone() (n int) {
+	packed, _ := base64.StdEncoding.DecodeString(it["idem_record"].Get("B").Str)
+	if r, err := store.Decode(it.id(), packed[min(1, len(packed)):]); err == nil {
+		for _, places := range r.Done {
+			n += bits.OnesCount8(places)
+		}
+	}
+	return n
+}
 
 // size is exact for strings and binaries, and within a few bytes for the rest.
 func (it item) size() (size int) {

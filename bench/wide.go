@@ -24,14 +24,14 @@ func wideCases() (all []workload) {
 		for _, size := range sizes {
 			result := f.with(func(w *workload) { w.name, w.Result = f.name+", result "+size.name, size.bytes })
 			all = append(all, result)
-			add(result, func(w *workload) { w.name, w.duplicate = w.name+", replay", true })
+			add(result, func(w *workload) { w.name, w.copies = w.name+", replay", 100 })
 			if f.Kind == contender.Do {
-				add(result, func(w *workload) { w.name, w.duplicate, w.Cache = w.name+", replay from cache", true, true })
+				add(result, func(w *workload) { w.name, w.copies, w.Cache = w.name+", replay from cache", 100, true })
 			}
 		}
 		add(f, func(w *workload) { w.name, w.slow = w.name+", slow", true })
 	}
-	add(single("Do, Stage", contender.Do), func(w *workload) { w.Stage = true })
+	add(single("Do, Stage", contender.Do), stages)
 	add(single("Do, 1 Step", contender.Do), func(w *workload) { w.Steps = 1 })
 	add(single("Do, 10 Steps", contender.Do), func(w *workload) { w.Steps = 10 })
 
@@ -54,50 +54,78 @@ func wideCases() (all []workload) {
 	add(sqs(250, 100), func(w *workload) { w.name, w.payload = w.name+", payload 20 KB", medium })
 	add(sqs(5, 5), func(w *workload) { w.name, w.payload = w.name+", payload 1 MB", large })
 	for _, b := range []workload{sqs(10, 1), sqs(100, 100), sqs(1000, 100)} {
-		add(b, func(w *workload) { w.name, w.Stage = w.name+", Stage", true })
+		add(b.with(stages), func(w *workload) { w.name += ", Stage" })
 		add(b, func(w *workload) { w.name, w.Steps = w.name+", 1 Step", 1 })
 	}
 	for _, b := range []workload{sqs(10, 1), sqs(1000, 1), sqs(10_000, 100)} {
-		add(b, func(w *workload) { w.name, w.duplicate = w.name+", replay", true })
+		add(b, func(w *workload) { w.name, w.copies = w.name+", replay", 100 })
 	}
-	add(sqs(1000, 100), func(w *workload) { w.name, w.duplicate, w.Cache = w.name+", replay from cache", true, true })
+	add(sqs(1000, 100), func(w *workload) { w.name, w.copies, w.Cache = w.name+", replay from cache", 100, true })
 	return all
 }
 
-func (b *bench) sweep() []section {
-	p := b.start(ours, b.build("ours"))
-	p.profile = b.profile
+// mixes are what the batches of the bulk sweep hold.
+var mixes = []struct {
+	name    string
+	copies  int
+	failing bool
+}{{"new", 0, false}, {"10% copies", 10, false}, {"all copies", 100, false}, {"one fails", 0, true}}
+
+// sweepBulk times a bulk handler that stages its total to one counter.
+func (b *bench) sweepBulk(p *process) section {
+	header, rows := []string{"Records"}, [][]string(nil)
+	for _, mix := range mixes {
+		header = append(header, mix.name)
+	}
+	for _, records := range []int{1, 10, 100, 1000, 10_000} {
+		cells, timed := []string{fmt.Sprint(records)}, false
+		for _, mix := range mixes {
+			w, cell := batch(fmt.Sprintf("SQSBulk %d, %s", records, mix.name), records, 1).with(bulk, counts), ""
+			w.copies, w.failing = mix.copies, mix.failing
+			// One record cannot be a tenth of a batch, and if it fails so does the invocation.
+			if b.cases.MatchString(w.name) && (records > 1 || w.copies != 10 && !w.failing) {
+				s := b.repeat(p, w)
+				cell, timed = fmt.Sprintf("%s ($%s)", figure(median(s.wall)), figure(w.cost(s))), true
+			}
+			cells = append(cells, cell)
+		}
+		if timed {
+			rows = append(rows, cells)
+		}
+	}
+	return section{"bulk", markdown(header, rows)}
+}
+
+// sweep times handlers of one record beside the least that their round trips allow.
+func (b *bench) sweep(p *process) section {
 	var rows [][]string
 	for _, w := range wideCases() {
 		if !b.cases.MatchString(w.name) {
 			continue
 		}
-		b.Logf("%s", w.name)
-		r, least := route{delay: b.delay}, w.floor(b.delay)
-		if least < patience { // else the first connections are too small a part to matter
-			b.turn(p, w, r, 1)
-		}
-		// A turn has several invocations where it can, to spread the cost of waking the process.
-		n := 1
-		if w.records*w.payload+w.Result < large && least < patience/10 {
-			n = 5
-		}
-		var s sample
-		for round, began := 0, time.Now(); round < b.rounds && time.Since(began) < patience*time.Duration(b.rounds)/defaultRounds; round++ {
-			s.add(b.turn(p, w, r, n))
-		}
-		wall, ideal := median(s.wall), contender.Milliseconds(least)
-		ratio := ""
-		if ideal > 0 {
-			ratio = fmt.Sprintf("%.2f", wall/ideal)
-		}
+		s := b.repeat(p, w)
 		rows = append(rows, []string{
-			w.name, figure(wall), figure(ideal), ratio, figure(1000 * s.each(s.cpu) / float64(w.records)),
+			w.name, figure(median(s.wall)), figure(contender.Milliseconds(w.floor(b.route.latency))), figure(1000 * s.each(s.cpu) / float64(w.records)),
 			count(s.each(float64(s.requests))), count(s.each(float64(s.connections))), fmt.Sprint(len(s.wall)),
 		})
 	}
-	if rows == nil {
-		return nil
+	return section{"wide", markdown([]string{"Case", "Wall, ms", "Floor, ms", "CPU a record, µs", "Requests", "New connections", "Invocations"}, rows)}
+}
+
+func (b *bench) repeat(p *process, w workload) *sample {
+	b.Logf("%s", w.name)
+	least := w.floor(b.route.latency)
+	if least < patience { // else the first connections are too small a part to matter
+		b.turn(p, w, b.route, 1)
 	}
-	return []section{{"wide", markdown([]string{"Case", "Wall, ms", "Floor, ms", "Wall ÷ floor", "CPU a record, µs", "Requests", "New connections", "Invocations"}, rows)}}
+	// A turn has several invocations where it can, to spread the cost of waking the process.
+	n := 1
+	if w.records*w.payload+w.Result < large && least < patience/10 {
+		n = 5
+	}
+	var s sample
+	for round, began := 0, time.Now(); round < b.rounds && time.Since(began) < patience*time.Duration(b.rounds)/defaultRounds; round++ {
+		s.add(b.turn(p, w, b.route, n))
+	}
+	return &s
 }

@@ -27,11 +27,12 @@ const (
 type workload struct {
 	name string
 	contender.Function
-	records   int  // in an event
-	payload   int  // bytes in a record
-	groups    int  // of a FIFO queue; none for a standard one
-	slow      bool // handlers take 5 to 50 ms, and not 0
-	duplicate bool // every record has been completed before
+	records int  // in an event
+	payload int  // bytes in a record
+	groups  int  // of a FIFO queue; none for a standard one
+	slow    bool // handlers take 5 to 50 ms, and not 0
+	copies  int  // the percentage of records that were completed before; 100 is a redelivery
+	failing bool // the handler fails the middle entry of a bulk call
 }
 
 func single(name string, kind contender.Kind) workload {
@@ -44,12 +45,35 @@ func batch(name string, records, concurrency int) workload {
 	return w
 }
 
-func (w workload) with(change func(*workload)) workload {
-	change(&w)
+func (w workload) with(changes ...func(*workload)) workload {
+	for _, change := range changes {
+		change(&w)
+	}
 	return w
 }
 
-func duplicate(w *workload) { w.duplicate = true }
+func duplicate(w *workload) { w.copies = 100 }
+func bulk(w *workload)      { w.Bulk = true }
+func writes(w *workload)    { w.Write = contender.OwnItem }
+func stages(w *workload)    { w.Write, w.Stage = contender.OwnItem, true }
+func counts(w *workload)    { w.Write, w.Stage = contender.Counter, true }
+
+// old returns how many of an event's records were completed before.
+func (w workload) old() int { return w.records * w.copies / 100 }
+
+// earlier returns an event of those records, which are spread through the one given.
+func (w workload) earlier(event string) string {
+	if w.copies == 100 {
+		return event
+	}
+	var old []string
+	for i, record := range gjson.Get(event, "Records").Array() {
+		if i%(100/w.copies) == 0 {
+			old = append(old, record.Raw)
+		}
+	}
+	return `{"Records":[` + strings.Join(old, ",") + `]}`
+}
 
 // sleeps returns how long each record's handler takes, the same on every call.
 func (w workload) sleeps() []time.Duration {
@@ -82,6 +106,9 @@ func (w workload) event() string {
 			if w.slow {
 				m.Attributes["Sleep"] = strconv.Itoa(int(sleeps[i]))
 			}
+			if w.failing && i == w.records/2 {
+				m.Attributes["Fail"] = "yes"
+			}
 			if w.groups > 0 {
 				m.EventSourceARN += ".fifo"
 				m.Attributes["MessageGroupId"] = strconv.Itoa(i % w.groups)
@@ -98,12 +125,15 @@ func redelivered(event string) string {
 
 // check returns an error unless a turn of n invocations did all its work, once.
 func (w workload) check(n int, r contender.Report, counted tally) error {
-	want := n * w.records
-	if w.duplicate {
-		want = 0
+	want, failed := n*(w.records-w.old()), 0
+	if w.failing { // the rest of its call run again, since what they staged cannot commit
+		want, failed, r.Runs = want-n, 1, min(r.Runs, want-n)
 	}
-	if len(r.Answers) != n || r.Runs != want || counted.overwrites < want {
-		return fmt.Errorf("%d answers, %d handler runs and %d completions; want %d, %d and %[5]d", len(r.Answers), r.Runs, counted.overwrites, n, want)
+	if len(r.Answers) != n || r.Runs != want || counted.completions < want {
+		return fmt.Errorf("%d answers, %d handler runs and %d completions; want %d, %d and %[5]d", len(r.Answers), r.Runs, counted.completions, n, want)
+	}
+	if w.Write != "" && counted.effects != want {
+		return fmt.Errorf("the handlers' writes took effect %d times, want %d", counted.effects, want)
 	}
 	if counted.wrongReplies > 0 {
 		return fmt.Errorf("the proxy let %d requests pass that DynamoDB would refuse", counted.wrongReplies)
@@ -116,7 +146,7 @@ func (w workload) check(n int, r contender.Report, counted tally) error {
 		ok := gjson.Get(result, "id").Str == contender.Done && len(result) >= w.Result/2
 		if w.Kind == contender.SQS {
 			failures := gjson.Get(answer, "batchItemFailures")
-			ok = failures.Exists() && len(failures.Array()) == 0
+			ok = failures.Exists() && len(failures.Array()) == failed
 		}
 		if !ok {
 			return fmt.Errorf("wrong answer: %.300s", answer)
@@ -127,22 +157,31 @@ func (w workload) check(n int, r contender.Report, counted tally) error {
 
 // floor is the wall time of an invocation if only round trips and handlers took time. One round
 // trip claims every record; then each goes, in order, to the first free worker, which runs it and
-// waits for its completion.
-func (w workload) floor(roundTrip time.Duration) time.Duration {
+// waits for its completion. A bulk handler's records complete together.
+func (w workload) floor(l latency) time.Duration {
+	roundTrip := l.of("PutItem", 1)
+	completion := roundTrip
+	if w.Stage {
+		completion = l.of("TransactWriteItems", 2)
+	}
 	var parts time.Duration
 	if w.Result >= large {
 		parts = roundTrip // it outgrows one item, and its parts must be there before the record is
 	}
 	switch {
-	case w.duplicate && w.Cache:
+	case w.copies == 100 && w.Cache:
 		return 0
-	case w.duplicate:
+	case w.copies == 100 && w.Bulk:
+		return 2 * roundTrip // the claims, and then their receipt
+	case w.copies == 100:
 		return roundTrip + parts
+	case w.Bulk:
+		return roundTrip + completion
 	}
 	workers, groups := make([]time.Duration, w.Concurrency), make([]time.Duration, w.groups)
 	for i, sleep := range w.sleeps() {
 		free := &workers[slices.Index(workers, slices.Min(workers))]
-		took := sleep + time.Duration(1+w.Steps)*roundTrip + parts
+		took := sleep + time.Duration(w.Steps)*roundTrip + parts + completion
 		if w.groups == 0 {
 			*free += took
 		} else {

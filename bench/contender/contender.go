@@ -32,13 +32,27 @@ const (
 	SQS   Kind = "sqs"
 )
 
-// Function says which function to invoke. Only lambdaidem heeds the fields after Concurrency.
+// Write is what a handler writes to the table for each record.
+type Write string
+
+// The writes. The zero Write is none.
+const (
+	OwnItem Write = "item"    // a new item, whose ID begins with ItemPrefix
+	Counter Write = "counter" // an addition to the one item with this ID
+)
+
+// ItemPrefix begins the ID of each item that a handler puts.
+const ItemPrefix = "item#"
+
+// Function says which function to invoke. Only lambdaidem heeds the fields after Write.
 type Function struct {
 	Kind        Kind
-	Concurrency int // of a batch
-	Result      int // about how many bytes the handler returns
+	Concurrency int // of a batch's records
+	Write       Write
+	Stage       bool // the write commits with the record, so it happens exactly once
+	Bulk        bool // one call takes the records, whatever Concurrency is; its writes are staged
+	Result      int  // about how many bytes the handler returns
 	Steps       int
-	Stage       bool
 	Cache       bool
 }
 
@@ -116,7 +130,7 @@ func Serve(build func(Function) any) {
 }
 
 func invoke(h lambda.Handler, events [][]byte) (r Report) {
-	before := CPU()
+	before := cpu()
 	for _, event := range events {
 		began := time.Now()
 		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
@@ -128,12 +142,12 @@ func invoke(h lambda.Handler, events [][]byte) (r Report) {
 		must(err)
 		r.Answers = append(r.Answers, string(answer))
 	}
-	r.CPU, r.Runs = CPU()-before, int(Runs.Swap(0))
+	r.CPU, r.Runs = cpu()-before, int(Runs.Swap(0))
 	return r
 }
 
-// CPU returns the milliseconds of CPU time that this process has used.
-func CPU() float64 {
+// cpu returns the milliseconds of CPU time that this process has used.
+func cpu() float64 {
 	var usage syscall.Rusage
 	must(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 	return Milliseconds(time.Duration(usage.Utime.Nano() + usage.Stime.Nano()))

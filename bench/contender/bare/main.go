@@ -1,8 +1,5 @@
-// Command bare is the two Go contenders that use the SDK and no library. Neither is safe to copy:
-// they have no leases, fingerprints or retries.
-//
-// The baseline makes two conditional writes for each record. With the argument "floor" it makes
-// the fewest round trips that lambdaidem's protocol allows, and does nothing else.
+// Command bare is the baseline: Go and the SDK with no library, making the requests that
+// Powertools makes. It is not safe to copy: it has no leases, fingerprints or retries.
 package main
 
 import (
@@ -12,7 +9,6 @@ import (
 	"log"
 	"net/http"
 	"os"
-	"slices"
 
 	"github.com/aws/aws-lambda-go/events"
 	"github.com/aws/aws-lambda-go/lambda"
@@ -29,11 +25,7 @@ type item = map[string]types.AttributeValue
 
 const result = `{"id":"` + contender.Done + `"}`
 
-var (
-	table = os.Getenv("IDEMPOTENCY_TABLE")
-	floor = slices.Contains(os.Args, "floor")
-	db    *dynamodb.Client
-)
+var db *dynamodb.Client
 
 func main() {
 	cfg, err := config.LoadDefaultConfig(context.Background())
@@ -51,52 +43,37 @@ func function(f contender.Function) any {
 	switch f.Kind {
 	case contender.Event:
 		return func(ctx context.Context, o contender.Order) (contender.Order, error) {
-			return contender.Order{ID: contender.Done}, once(ctx, o.ID)
+			return contender.Order{ID: contender.Done}, once(ctx, f, o.ID)
 		}
 	case contender.HTTP:
 		return func(ctx context.Context, r events.APIGatewayProxyRequest) (events.APIGatewayProxyResponse, error) {
-			return events.APIGatewayProxyResponse{StatusCode: http.StatusCreated, Body: result}, once(ctx, r.Headers["idempotency-key"])
+			return events.APIGatewayProxyResponse{StatusCode: http.StatusCreated, Body: result}, once(ctx, f, r.Headers["idempotency-key"])
 		}
 	default:
 		return func(ctx context.Context, e events.SQSEvent) (events.SQSEventResponse, error) {
-			return events.SQSEventResponse{}, batch(ctx, e.Records, f.Concurrency)
+			return events.SQSEventResponse{}, batch(ctx, f, e.Records)
 		}
 	}
 }
 
-func batch(ctx context.Context, records []events.SQSMessage, concurrency int) error {
-	ids := make([]string, len(records))
-	for i, m := range records {
-		var key struct{ ID string }
-		if err := json.Unmarshal([]byte(m.Body), &key); err != nil {
-			return err
-		}
-		ids[i] = key.ID
+func batch(ctx context.Context, f contender.Function, records []events.SQSMessage) error {
+	var g errgroup.Group
+	g.SetLimit(f.Concurrency)
+	for _, m := range records {
+		g.Go(func() error {
+			var key struct{ ID string }
+			if err := json.Unmarshal([]byte(m.Body), &key); err != nil {
+				return err
+			}
+			return once(ctx, f, key.ID)
+		})
 	}
-	switch {
-	case !floor:
-		return each(ids, concurrency, func(id string) error { return once(ctx, id) })
-	case records[0].Attributes["ApproximateReceiveCount"] != "1":
-		return readAll(ctx, ids)
-	}
-	err := executeAll(ctx, ids, `INSERT INTO "`+table+`" VALUE {'phase':?,'id':?}`, func(id string) []types.AttributeValue {
-		return []types.AttributeValue{text("running"), text(id)}
-	})
-	if err != nil {
-		return err
-	}
-	contender.Runs.Add(int64(len(ids)))
-	if concurrency == 1 {
-		return each(ids, 1, func(id string) error { return complete(ctx, id) })
-	}
-	return executeAll(ctx, ids, `UPDATE "`+table+`" SET "phase"=? WHERE "id"=? AND "phase"=?`, func(id string) []types.AttributeValue {
-		return []types.AttributeValue{text(contender.Done), text(id), text("running")}
-	})
+	return g.Wait()
 }
 
-func once(ctx context.Context, id string) error {
+func once(ctx context.Context, f contender.Function, id string) error {
 	_, err := db.PutItem(ctx, &dynamodb.PutItemInput{
-		TableName:                           &table,
+		TableName:                           &contender.Table,
 		Item:                                item{"id": text(id), "phase": text("running")},
 		ConditionExpression:                 aws.String("attribute_not_exists(id)"),
 		ReturnValuesOnConditionCheckFailure: types.ReturnValuesOnConditionCheckFailureAllOld,
@@ -107,61 +84,16 @@ func once(ctx context.Context, id string) error {
 		return err
 	}
 	contender.Runs.Add(1)
-	return complete(ctx, id)
-}
-
-func complete(ctx context.Context, id string) error {
-	_, err := db.PutItem(ctx, &dynamodb.PutItemInput{
-		TableName:                 &table,
+	if err := f.Write.Send(ctx, db); err != nil {
+		return err
+	}
+	_, err = db.PutItem(ctx, &dynamodb.PutItemInput{
+		TableName:                 &contender.Table,
 		Item:                      item{"id": text(id), "phase": text(contender.Done)},
 		ConditionExpression:       aws.String("phase = :running"),
 		ExpressionAttributeValues: item{":running": text("running")},
 	})
 	return err
-}
-
-func executeAll(ctx context.Context, ids []string, statement string, parameters func(id string) []types.AttributeValue) error {
-	return each(slices.Collect(slices.Chunk(ids, 25)), len(ids), func(chunk []string) error {
-		var in dynamodb.BatchExecuteStatementInput
-		for _, id := range chunk {
-			in.Statements = append(in.Statements, types.BatchStatementRequest{Statement: &statement, Parameters: parameters(id)})
-		}
-		out, err := db.BatchExecuteStatement(ctx, &in)
-		if err == nil && slices.ContainsFunc(out.Responses, func(r types.BatchStatementResponse) bool { return r.Error != nil }) {
-			return errors.New("a statement failed")
-		}
-		return err
-	})
-}
-
-func readAll(ctx context.Context, ids []string) error {
-	var keys []item
-	for _, id := range ids {
-		keys = append(keys, item{"id": text(id)})
-	}
-	out, err := db.BatchGetItem(ctx, &dynamodb.BatchGetItemInput{
-		RequestItems: map[string]types.KeysAndAttributes{table: {Keys: keys, ConsistentRead: aws.Bool(true)}},
-	})
-	if err == nil && len(out.Responses[table]) != len(ids) {
-		return errors.New("a duplicate has no record")
-	}
-	return err
-}
-
-func each[T any](all []T, concurrency int, do func(T) error) error {
-	if concurrency == 1 || len(all) == 1 {
-		var err error
-		for _, one := range all {
-			err = errors.Join(err, do(one))
-		}
-		return err
-	}
-	var g errgroup.Group
-	g.SetLimit(concurrency)
-	for _, one := range all {
-		g.Go(func() error { return do(one) })
-	}
-	return g.Wait()
 }
 
 func isDone(it item) bool {

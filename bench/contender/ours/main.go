@@ -3,18 +3,17 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"log"
+	"log/slog"
 	"net/http"
-	"os"
 	"strconv"
 	"time"
 
 	"github.com/aws/aws-lambda-go/events"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/lambdaidem/toolkit/bench/contender"
 	"github.com/lambdaidem/toolkit/dynamostore"
@@ -23,16 +22,17 @@ import (
 
 type order = contender.Order
 
-var table = os.Getenv("IDEMPOTENCY_TABLE")
+var db *dynamodb.Client
 
 func main() {
 	cfg, err := config.LoadDefaultConfig(context.Background())
 	if err != nil {
 		log.Fatal(err)
 	}
-	store := dynamostore.New(dynamodb.NewFromConfig(cfg), table, nil)
+	db = dynamodb.NewFromConfig(cfg)
+	store := dynamostore.New(db, contender.Table, nil)
 	contender.Serve(func(f contender.Function) any {
-		c := lambdaidem.Config{Name: "orders"}
+		c := lambdaidem.Config{Name: "orders", Logger: slog.New(slog.DiscardHandler)} // a record may fail on purpose
 		if f.Cache {
 			c.CacheSize = 10_000
 		}
@@ -60,11 +60,17 @@ func function(guard *lambdaidem.Guard, f contender.Function) any {
 		return lambdaidem.APIGateway(guard, func(ctx context.Context, r events.APIGatewayProxyRequest) (events.APIGatewayProxyResponse, error) {
 			return response, work(ctx, f, nanoseconds(r.StageVariables["Sleep"]))
 		}, nil)
-	default:
-		return lambdaidem.SQS(guard, func(ctx context.Context, m events.SQSMessage) error {
-			return work(ctx, f, nanoseconds(m.Attributes["Sleep"]))
-		}, &lambdaidem.SQSOptions{KeyFields: []string{"id"}, ReportBatchItemFailures: true, Concurrency: f.Concurrency})
 	}
+	options := &lambdaidem.SQSOptions{KeyFields: []string{"id"}, ReportBatchItemFailures: true}
+	if f.Bulk {
+		return lambdaidem.SQSBulk(guard, func(ctx context.Context, entries []*lambdaidem.Entry[events.SQSMessage]) error {
+			return workInBulk(ctx, f, entries)
+		}, options)
+	}
+	options.Concurrency = f.Concurrency
+	return lambdaidem.SQS(guard, func(ctx context.Context, m events.SQSMessage) error {
+		return work(ctx, f, nanoseconds(m.Attributes["Sleep"]))
+	}, options)
 }
 
 // nanoseconds takes an absent value as zero.
@@ -81,11 +87,21 @@ func work(ctx context.Context, f contender.Function, sleep time.Duration) error 
 			return err
 		}
 	}
-	if !f.Stage {
+	if f.Stage {
+		return dynamostore.Stage(ctx, f.Write.For(1)...)
+	}
+	return f.Write.Send(ctx, db)
+}
+
+func workInBulk(ctx context.Context, f contender.Function, entries []*lambdaidem.Entry[events.SQSMessage]) error {
+	contender.Runs.Add(int64(len(entries)))
+	for _, e := range entries {
+		if e.Record.Attributes["Fail"] != "" {
+			e.Fail(errors.New("it was asked to"))
+		}
+	}
+	if f.Write == "" {
 		return nil
 	}
-	return dynamostore.Stage(ctx, types.TransactWriteItem{Put: &types.Put{
-		TableName: &table,
-		Item:      map[string]types.AttributeValue{"id": &types.AttributeValueMemberS{Value: rand.Text()}},
-	}})
+	return dynamostore.Stage(ctx, f.Write.For(len(entries))...)
 }

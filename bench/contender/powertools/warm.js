@@ -1,18 +1,37 @@
 // Powertools in the benchmark. It takes turns as ../contender.go describes.
+import { randomUUID } from 'node:crypto';
 import { createInterface } from 'node:readline';
 import { BatchProcessor, EventType, processPartialResponse } from '@aws-lambda-powertools/batch';
+import { DynamoDBClient, PutItemCommand, UpdateItemCommand } from '@aws-sdk/client-dynamodb';
 import { guard, lambdaContext } from './guard.js';
 
+const db = new DynamoDBClient();
+const TableName = process.env.IDEMPOTENCY_TABLE;
+const writes = {
+  item: () => db.send(new PutItemCommand({ TableName, Item: { id: { S: `item#${randomUUID()}` } } })),
+  counter: () =>
+    db.send(
+      new UpdateItemCommand({
+        TableName,
+        Key: { id: { S: 'counter' } },
+        UpdateExpression: 'ADD tally :n',
+        ExpressionAttributeValues: { ':n': { N: '1' } },
+      }),
+    ),
+};
+
 let runs = 0;
+let write; // of this turn's function
 const returning = (result) => async () => {
   runs++;
+  if (write) await write();
   return result;
 };
 
 const processor = new BatchProcessor(EventType.SQS);
-const message = guard('powertools_json(body).id', returning(undefined));
-const event = guard('id', returning({ id: 'done' }));
-const request = guard('headers."idempotency-key"', returning({ statusCode: 201, body: '{"id":"done"}' }));
+const message = guard('powertools_json(body).id', returning(undefined), db);
+const event = guard('id', returning({ id: 'done' }), db);
+const request = guard('headers."idempotency-key"', returning({ statusCode: 201, body: '{"id":"done"}' }), db);
 
 // A guarded function that is given the context registers it by itself.
 const functions = {
@@ -26,6 +45,7 @@ const functions = {
 
 async function invoke(f, events) {
   const report = { Wall: [], Answers: [] };
+  write = writes[f.Write];
   const before = process.cpuUsage();
   for (const text of events) {
     const began = performance.now();

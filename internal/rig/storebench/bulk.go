@@ -21,6 +21,9 @@ func Bulk(b *testing.B, open func(*testing.B) (s store.Store, stage func(ctx con
 			name            string
 			copies, failing int
 		}{{"new", 0, 0}, {"10%copies", n / 10, 0}, {"100%copies", n, 0}, {"1failing", 0, 1}} {
+			if n == 1 && mix.name == "10%copies" {
+				continue
+			}
 			b.Run(fmt.Sprint(n, "/", mix.name), func(b *testing.B) {
 				s, stage := open(b)
 				measureBulk(b, s, stage, n, mix.copies, mix.failing)
