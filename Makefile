@@ -38,7 +38,7 @@ lint:
 		go vet -C $$module ./...; \
 		(cd $$module && "$(STACK)" tool golangci-lint run --allow-serial-runners ./...); \
 	done
-	"$(STACK)" tool cfn-lint template.yaml
+	"$(STACK)" tool cfn-lint template.yaml examples/minimal/template.yaml
 	"$(STACK)" tool actionlint
 	"$(STACK)" tool shellcheck "$(STACK)" .ci/run
 

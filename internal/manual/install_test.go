@@ -10,12 +10,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/aws/aws-lambda-go/events"
 	"golang.org/x/mod/module"
 	"golang.org/x/mod/zip"
 
 	"github.com/lambdaidem/toolkit/internal/rig"
-	"github.com/lambdaidem/toolkit/internal/rig/rie"
 )
 
 const commit = "git init -q; git add -A; git -c user.name=test -c user.email=test@example.com commit -qm all"
@@ -60,17 +58,9 @@ func install(t *testing.T, program, script string, env ...string) (bin string) {
 
 // installsTheCore installs the README's example and the command, and then uses both.
 func installsTheCore(t *testing.T, script string, env ...string) {
-	table := rig.Table(t)
 	bin := install(t, "examples/minimal/main.go", script, env...)
-	function := rie.Start(t, rie.Config{Binary: filepath.Join(bin, "app"), Env: append(rig.Environ(t), "IDEMPOTENCY_TABLE="+table)})
-	for _, id := range []string{"first", "duplicate"} {
-		event := events.SQSEvent{Records: []events.SQSMessage{{MessageId: id, Body: `{"id":"o-1","sku":"mug"}`}}}
-		rig.Must(t, function.Invoke(t.Context(), event, nil))
-	}
-	if n := strings.Count(function.Log(), "shipping"); n != 1 {
-		t.Errorf("the order shipped %d times", n)
-	}
-	if out := shell(t, bin, "./lambdaidem inspect --table "+table+" --guard ship-order --key o-1"); !strings.Contains(out, "completed") {
+	table := sellsOnce(t, filepath.Join(bin, "app"), read(t, "examples/minimal/template.yaml"))
+	if out := shell(t, bin, "./lambdaidem inspect --table "+table+" --guard sell --key o-1"); !strings.Contains(out, "completed") {
 		t.Errorf("the command printed %s", out)
 	}
 }

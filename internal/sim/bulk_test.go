@@ -60,6 +60,10 @@ func (c *call) handleBulk(ctx context.Context, entries []*lambdaidem.Entry[event
 		err, how = failureOf(runs[0]), uncertain // it is not known whose it is
 	}
 
+	if how == outright && len(runs) > 1 {
+		err, how = cmp.Or(err, errHandler), uncertain // it may have done the work of the others
+	}
+
 	failed := map[int]bool{}
 	for i, r := range runs {
 		switch {

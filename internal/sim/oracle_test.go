@@ -194,6 +194,8 @@ func (c *call) checkWrite(k *key, r *store.Record, commits bool) {
 		c.violate(ackedIsDone, "%v completed %v with an answer that its handler did not give", c, k)
 	case run.staged && !r.Answer.Failed && !commits:
 		c.violate(stagedOnce, "%v completed %v without its staged effect", c, k)
+	case c.bulk && c.Source == fifo && r.Answer.Failed:
+		c.checkCommitOrder(run.message)
 	}
 }
 

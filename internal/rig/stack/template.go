@@ -30,6 +30,12 @@ func Load(t rig.TB) *Template {
 	t.Helper()
 	text, err := os.ReadFile(filepath.Join(rig.Root(t), "template.yaml"))
 	rig.Must(t, err)
+	return Parse(t, text)
+}
+
+// Parse reads any template.
+func Parse(t rig.TB, text []byte) *Template {
+	t.Helper()
 	var root yaml.Node
 	rig.Must(t, yaml.Unmarshal(text, &root))
 	spellOut(&root)
