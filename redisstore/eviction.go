@@ -68,6 +68,11 @@ func (s *Store) readPolicy(ctx context.Context, log *slog.Logger) (refusal, err 
 		switch name := info.Item("Memory", "maxmemory_policy"); name {
 		case "noeviction":
 		case "":
+			if !s.assumeNoEviction {
+				evicting.Store(fmt.Sprintf("redisstore: %s does not tell its maxmemory-policy: allow INFO or, if you know that it is noeviction "+
+					"(that of ElastiCache Serverless never is), set Options.AssumeNoEviction", node.Options().Addr))
+				break
+			}
 			log.WarnContext(ctx, "redisstore: cannot read maxmemory-policy; make sure that it is noeviction",
 				"server", node.Options().Addr, "error", err)
 		default: // the volatile policies too, as every record has a TTL

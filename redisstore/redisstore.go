@@ -3,8 +3,12 @@
 //
 // A record is as durable as the server makes it. Replication is asynchronous, so
 // a failover can forget the latest claims and completions, and their work can
-// then run again. There is no staging: a handler's own writes cannot commit
-// with its record.
+// then run again; min-replicas-to-write limits what a cut-off primary goes on taking.
+// A restart loses nothing with appendfsync always, about a second after a power cut
+// with everysec, and all since the last snapshot without the append-only file. A full
+// server refuses every claim, even a duplicate's.
+//
+// There is no staging: a handler's own writes cannot commit with its record.
 package redisstore
 
 import (
@@ -28,8 +32,11 @@ import (
 type Options struct {
 	// Prefix comes before the record's ID in every key. The default is "lambdaidem:".
 	Prefix string
-	// Logger gets the warning that the eviction policy could not be read. The
-	// default is [slog.Default].
+	// AssumeNoEviction accepts a server that will not tell its maxmemory-policy. If it
+	// does evict, work runs twice. The default is to refuse it.
+	AssumeNoEviction bool
+	// Logger gets the warning that the policy is assumed. The default
+	// is [slog.Default].
 	Logger *slog.Logger
 }
 
@@ -38,9 +45,10 @@ type Store struct {
 	client redis.UniversalClient
 	prefix string
 
-	policy  atomic.Pointer[policy]
-	suspect atomic.Bool // the pooled connections may be dead
-	probing sync.Mutex
+	assumeNoEviction bool
+	policy           atomic.Pointer[policy]
+	suspect          atomic.Bool // the pooled connections may be dead
+	probing          sync.Mutex
 }
 
 // New returns a store on client, a [*redis.Client] or a [*redis.ClusterClient],
@@ -48,8 +56,8 @@ type Store struct {
 //
 // It fails, naming the fix, if the client is of another kind, lacks
 // ContextTimeoutEnabled or reads from replicas, or if a primary cannot be
-// reached or has any maxmemory-policy but noeviction. A server that will not
-// tell its policy is accepted with a warning.
+// reached or does not show that its maxmemory-policy is noeviction. Replicas are not
+// checked. An ACL user needs +get +getrange +set +eval on the store's keys, and +info.
 //
 // The store reads the policy again before a claim, once in 10 seconds. While it
 // evicts, claims are refused; replays, steps and completions go on.
@@ -58,7 +66,7 @@ func New(ctx context.Context, client redis.UniversalClient, o *Options) (*Store,
 	if err := check(client); err != nil {
 		return nil, err
 	}
-	s := &Store{client: client, prefix: cmp.Or(o.Prefix, "lambdaidem:")}
+	s := &Store{client: client, prefix: cmp.Or(o.Prefix, "lambdaidem:"), assumeNoEviction: o.AssumeNoEviction}
 	switch refusal, err := s.readPolicy(ctx, cmp.Or(o.Logger, slog.Default())); {
 	case refusal != nil:
 		return nil, refusal

@@ -108,11 +108,13 @@ func TestNewRefusesAPolicyThatEvicts(t *testing.T) {
 	})
 }
 
-func TestNewWarnsWhenThePolicyIsWithheld(t *testing.T) {
+func TestAServerThatWithholdsItsPolicyIsRefusedUnlessVouchedFor(t *testing.T) {
 	for _, config := range [][]string{{"--rename-command", "INFO", ""}, {"--user", "default", "on", "nopass", "~*", "+@all", "-info"}} {
 		var log bytes.Buffer
 		client := connect(t, startServer(t, "redis-server", config...).url())
-		s, err := redisstore.New(t.Context(), client, &redisstore.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+		_, err := redisstore.New(t.Context(), client, nil)
+		wantError(t, err, "set Options.AssumeNoEviction")
+		s, err := redisstore.New(t.Context(), client, &redisstore.Options{AssumeNoEviction: true, Logger: slog.New(slog.NewTextHandler(&log, nil))})
 		rig.Must(t, err)
 		mustApply(t, s, claim("a"))
 		if !strings.Contains(log.String(), "make sure that it is noeviction") {
