@@ -19,8 +19,8 @@ const MaxStaged = 99
 // record, so that both happen or neither does. Nothing is written unless the
 // handler succeeds. The items are copied, so their maps may be used again.
 //
-// If an item's condition fails, the key is released and the guarded call returns
-// a [*ConditionError]. If the commit fails or cannot be confirmed, the call
+// If an item's condition fails, the key is released, in doubt, and the guarded call
+// returns a [*ConditionError]. If the commit fails or cannot be confirmed, the call
 // returns lambdaidem.ErrStore; a retry cannot repeat the writes, but is in
 // doubt, as the handler may have had other effects.
 //

@@ -20,7 +20,13 @@ type WrapOptions[In any] struct {
 	// KeyFields are paths into the event's JSON, such as "order.id" or
 	// "items.0.sku", whose values are joined as by [JoinKey]. Names match in any
 	// letter case, as in encoding/json. A field that is missing, null, empty or
-	// there twice is [ErrNoKey].
+	// there twice is [ErrNoKey]. So is an object or array with no data in it, a number
+	// with an exponent, and invalid Unicode. "42", 42 and 42.0 are one key; text is
+	// not normalised.
+	//
+	// Put a backslash before any of .*?#|[] in a name; there are no wildcards. A path
+	// goes on into a string that holds JSON. Meeting any other string, a number or a
+	// boolean before its end is an error, and so is a name where an array needs an index.
 	KeyFields []string
 	// Key is any rule of your own. Its error, or an empty key, is [ErrNoKey].
 	Key func(In) (string, error)

@@ -1,6 +1,9 @@
 // Package pgstore keeps a guard's records in PostgreSQL 14 or later, and gives a
 // handler the transaction that also completes its record (see [Tx]).
 //
+// A record is as durable as any commit, so leave synchronous_commit on. The schema turns
+// off compression, whose default method is slow.
+//
 // Make the table with [Store.CreateTable], or put [Store.Schema] in a migration.
 // The role needs SELECT, INSERT and UPDATE on it. PostgreSQL expires nothing by
 // itself, so call [Store.Purge] on a schedule; that needs DELETE.

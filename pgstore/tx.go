@@ -23,7 +23,12 @@ import (
 // success becomes an error. Code that wants to commit or roll back takes a
 // savepoint from Begin.
 //
-// The transaction's application_name names the attempt's owner; leave it so. If
+// Never send COMMIT as SQL text, nor a step's statements through Conn: the store cannot
+// stop either. Above READ COMMITTED, a step or a lease renewal after the first statement
+// makes the commit fail, so run steps first and return within half a lease. A query on
+// the pool, or Tx under a nested guard, needs a second connection, and waits on a full pool.
+//
+// Run all instances as one role. The transaction's application_name names the attempt's owner; leave it so. If
 // the process freezes, whoever takes over the claim ends the transaction, and with
 // it its locks. So does the server, once the transaction has been idle for 5
 // seconds more than the handler had left when it began.
