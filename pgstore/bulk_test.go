@@ -8,8 +8,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-lambda-go/events"
+	"github.com/jackc/pgx/v5"
+
 	"github.com/lambdaidem/toolkit/internal/rig"
 	"github.com/lambdaidem/toolkit/lambdaidem"
+	"github.com/lambdaidem/toolkit/lambdaidem/idemtest"
 	"github.com/lambdaidem/toolkit/pgstore"
 )
 
@@ -127,4 +131,34 @@ func TestABulkHandlerWhoseGoroutineExitsLeavesNoTransaction(t *testing.T) {
 		t.Fatalf("%d connection is still in its transaction", n)
 	}
 	db.wantLedger(t, "")
+}
+
+func loadRows(ctx context.Context, entries []*lambdaidem.Entry[events.SQSMessage]) error {
+	tx, err := pgstore.Tx(ctx)
+	if err != nil {
+		return err
+	}
+	rows := make([][]any, len(entries))
+	for i, e := range entries {
+		rows[i] = []any{string(e.Payload)}
+	}
+	_, err = tx.CopyFrom(ctx, pgx.Identifier{"ledger"}, []string{"entry"}, pgx.CopyFromRows(rows))
+	return err
+}
+
+func TestABulkLoadCopiesEachRowOnceAndFindsTheOneThatIsRefused(t *testing.T) {
+	db := open(t)
+	db.exec(t, `ALTER TABLE ledger ADD CHECK (entry <> '{"id": 77}')`)
+	var bodies []string
+	for id := range 500 {
+		bodies = append(bodies, fmt.Sprintf(`{"id": %d}`, id))
+	}
+	guard := guard(t, db, lambdaidem.Config{})
+	handler := lambdaidem.SQSBulk(guard, loadRows, &lambdaidem.SQSOptions{KeyFields: []string{"id"}})
+	for range 3 {
+		if _, err := handler(t.Context(), idemtest.SQSEvent(bodies...)); err == nil {
+			t.Error("the batch was acknowledged with its bad row")
+		}
+	}
+	db.want(t, "SELECT count(DISTINCT entry) || ' of ' || count(*) FROM ledger", "499 of 499")
 }

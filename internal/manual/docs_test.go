@@ -81,3 +81,13 @@ func TestEveryLinkWithinTheProjectLeadsSomewhere(t *testing.T) {
 		}
 	}
 }
+
+func TestTheManualStaysShort(t *testing.T) {
+	words := 0
+	for _, page := range append(files(t, ":(glob)docs/*.md"), "README.md") {
+		words += len(strings.Fields(read(t, page)))
+	}
+	if words > 13_000 {
+		t.Errorf("the manual has %d words: say fewer things, and move exact rules to doc comments", words)
+	}
+}

@@ -34,8 +34,7 @@ func (a *Attempt) AddUndo(name string, fn func(context.Context) error) {
 	a.call.locked(func() { err = a.addUndo(name, fn) })
 	if err != nil {
 		err = fmt.Errorf("lambdaidem: cannot register the undo %q: %w", name, err)
-		a.staging.refuse(err)
-		a.call.Log(slog.LevelError, "undo refused", a.ID(), err)
+		a.call.Log(slog.LevelError, "undo refused", a.ID(), a.staging.refuse(err))
 	}
 }
 
