@@ -185,8 +185,10 @@ func TestHopelessMessagesAreHurriedIntoTheQueuesOwnDeadLetterQueue(t *testing.T)
 	h := w.wrap(lambdaidem.SQS(w.guard, lambdaidem.JSONBody(func(_ context.Context, j job) error { return act(j.Do) }),
 		&lambdaidem.SQSOptions{KeyFields: []string{"id"}}))
 	const held = `{"id":"held"}`
+	earlier := idemtest.SQSEvent(held)
+	earlier.Records[0].EventSourceARN = w.mapping.QueueARN // or the next copy would be a mismatch
 	_, _ = lambdaidem.SQS(w.guard, func(context.Context, events.SQSMessage) error { return lambdaidem.InDoubt(errPassing) },
-		&lambdaidem.SQSOptions{KeyFields: []string{"id"}})(t.Context(), idemtest.SQSEvent(held))
+		&lambdaidem.SQSOptions{KeyFields: []string{"id"}})(t.Context(), earlier)
 
 	hopeless := []string{`{"id":"a","do":"other"}`, `{"do":"no key"}`, `no JSON`, `{"id":"b","do":7}`, `{"id":"c","do":"final"}`, held}
 	w.send(`{"id":"a"}`)
@@ -202,12 +204,12 @@ func TestHopelessMessagesAreHurriedIntoTheQueuesOwnDeadLetterQueue(t *testing.T)
 
 func TestARecordThatKillsTheProcessWaitsWhileOthersCanBeDeleted(t *testing.T) {
 	w := newWorld(t, setup{})
+	batch := w.batchOf("killer", "good")
 	for range 3 {
 		w.store.Crash(t.Context(), 1, func(ctx context.Context) {
-			_, _ = adapters["SQS"].build(w.guard, false)(ctx, idemtest.SQSEvent("killer"))
+			_, _ = adapters["SQS"].build(w.guard, false)(ctx, events.SQSEvent{Records: batch.Records[:1]})
 		})
 	}
-	batch := w.batchOf("killer", "good")
 	w.wantWait(w.fail(w.plain(), batch), "killer", 0, 0)
 	w.wantLeft(batch, "killer")
 }
