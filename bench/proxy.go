@@ -120,7 +120,10 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	p.mu.Unlock()
 
 	// The proxy's own work is part of the delay, not added to it.
-	time.Sleep(route.latency.of(operation, itemsIn(operation, body.String())) - time.Since(arrived))
+	if err := sleep(route.latency.of(operation, itemsIn(operation, body.String())) - time.Since(arrived)); err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
 	if route.local {
 		r.Body = io.NopCloser(strings.NewReader(body.String()))
 		p.local.ServeHTTP(w, r)

@@ -179,9 +179,9 @@ func (w workload) floor(l latency) time.Duration {
 		return roundTrip + completion
 	}
 	workers, groups := make([]time.Duration, w.Concurrency), make([]time.Duration, w.groups)
-	for i, sleep := range w.sleeps() {
+	for i, handler := range w.sleeps() {
 		free := &workers[slices.Index(workers, slices.Min(workers))]
-		took := sleep + time.Duration(w.Steps)*roundTrip + parts + completion
+		took := handler + time.Duration(w.Steps)*roundTrip + parts + completion
 		if w.groups == 0 {
 			*free += took
 		} else {
