@@ -139,6 +139,14 @@ func (m *Mapping) delete(ctx context.Context, records []events.SQSMessage) error
 
 // Depth returns the number of messages in a queue, whether visible, in flight or delayed.
 func Depth(ctx context.Context, client *sqs.Client, queueURL string) (int, error) {
+	if n, err := count(ctx, client, queueURL); n > 0 || err != nil {
+		return n, err
+	}
+	// Each kind is counted at its own moment, so a message that just then became visible was missed.
+	return count(ctx, client, queueURL)
+}
+
+func count(ctx context.Context, client *sqs.Client, queueURL string) (int, error) {
 	names := []types.QueueAttributeName{
 		types.QueueAttributeNameApproximateNumberOfMessages,
 		types.QueueAttributeNameApproximateNumberOfMessagesNotVisible,
