@@ -351,3 +351,16 @@ func TestANestedGuardDoesNotShipWhileItsOrderIsUndone(t *testing.T) {
 		t.Errorf("did %q, answered %v, and shipped %d", s.did, err, n)
 	}
 }
+
+// A provider would take the refund for a repeat of the charge.
+func TestAnUndoHasItsOwnKeyEvenByItsHandlersContext(t *testing.T) {
+	s := newShop(t, config{})
+	s.want(func(ctx context.Context) error {
+		_ = s.effect("charge")(ctx)
+		lambdaidem.Undo(ctx, "refund", func(context.Context) error { return s.effect("refund")(ctx) })
+		return errNoStock
+	}, errNoStock, "charge", "refund")
+	if len(s.keys) != 2 {
+		t.Errorf("the keys were %v", s.keys)
+	}
+}

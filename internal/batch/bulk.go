@@ -200,7 +200,7 @@ func (p *bulkPass) execute(bundle *protocol.Bundle, items []*Item) protocol.Reru
 			entries[i] = Entry{Index: it.index, ID: it.id(), InDoubt: claims[i].BeginEntry()}
 		}
 		began := time.Now()
-		err := p.contain(items[0], func() error { return p.Bulk.Handle(ctx, entries) })
+		err := p.contain(items[0], func() error { return p.Handle(ctx, entries) })
 		took := time.Since(began)
 		if p.pace.note(took/time.Duration(len(entries)), err != nil); err == nil || ctx.Err() != nil {
 			p.Memory.noteCall(len(entries), took, err != nil)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	verdict "github.com/lambdaidem/toolkit/internal/verdict"
@@ -24,6 +25,8 @@ type Attempt struct {
 	inDoubt bool
 	undoing bool // an earlier attempt fixed the outcome as a failure
 	staging staging
+
+	runningUndo atomic.Pointer[string] // its name as a step
 
 	ctx    context.Context // the handler's
 	cancel context.CancelCauseFunc
@@ -47,6 +50,12 @@ type scopeKey struct{}
 // ScopeOf returns the scope of a handler's or a step's context.
 func ScopeOf(ctx context.Context) (Scope, bool) {
 	s, ok := ctx.Value(scopeKey{}).(Scope)
+	if ok {
+		// An undo that uses its handler's context must not get the key of what it reverses.
+		if name := s.runningUndo.Load(); name != nil {
+			s.Step = *name
+		}
+	}
 	return s, ok
 }
 

@@ -161,7 +161,10 @@ func (e *ending) undo() error {
 }
 
 func (a *Attempt) runUndo(name string, fn func(context.Context) error) error {
-	_, err := a.inStep(a.ctx, undoPrefix+name, func(ctx context.Context) (_ store.Answer, err error) {
+	name = undoPrefix + name
+	a.runningUndo.Store(&name)
+	defer a.runningUndo.Store(nil)
+	_, err := a.inStep(a.ctx, name, func(ctx context.Context) (_ store.Answer, err error) {
 		defer func() {
 			if p := recover(); p != nil {
 				err = verdict.Uncertain(fmt.Errorf("panic: %v", p))
