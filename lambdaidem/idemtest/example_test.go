@@ -69,6 +69,35 @@ func ExampleStore_Effect() {
 	// {Once:1 Twice:1 AtOnce:1 AfterCrash:1} <nil>
 }
 
+// A shop that charges, finds no stock and refunds, however the order is delivered.
+func Example_provider() {
+	tally, err := idemtest.Deliver(func(ctx context.Context, s *idemtest.Store) error {
+		s.FailConditions(idemtest.OnTable("stock"))
+		provider := func(ctx context.Context) (string, error) { // your fake, for charges and refunds
+			attempt, _ := lambdaidem.AttemptFrom(ctx)
+			s.Effect(attempt.Key)
+			return "ref-1", nil
+		}
+		_, err := newShop(s, provider)(ctx, idemtest.SQSEvent(`{"id": "order-1", "sku": "kettle"}`))
+		return err
+	})
+	fmt.Println(tally.ExactlyOnce(), tally.Once, errors.Is(err, errSoldOut))
+	// Output: true 2 true
+}
+
+func newShop(s *idemtest.Store, provider func(context.Context) (string, error)) func(context.Context, events.SQSEvent) (events.SQSEventResponse, error) {
+	return lambdaidem.SQS(guard(s), lambdaidem.JSONBody(func(ctx context.Context, o order) error {
+		if _, err := lambdaidem.Step(ctx, "charge", provider); err != nil {
+			return err
+		}
+		lambdaidem.Undo(ctx, "refund", func(ctx context.Context) error {
+			_, err := provider(ctx)
+			return err
+		})
+		return takeStock(ctx, o)
+	}), &lambdaidem.SQSOptions{KeyFields: []string{"id"}})
+}
+
 func ExampleStore_FailConditions() {
 	ctx, event := context.Background(), idemtest.SQSEvent(`{"id": "order-1", "sku": "kettle"}`)
 
