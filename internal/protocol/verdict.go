@@ -31,11 +31,12 @@ func (c *Call) Matches(cl *Claim, who *Identity) (same bool) {
 
 func (c *Call) verdict(cl *Claim, who *Identity, ask Ask) (verdict.Result, bool) {
 	// A copy is compared with the record that decided the claim: ours, or the one in
-	// its way. If the store never answered, there is none.
+	// its way. If the store never answered, or the key kept changing hands and was
+	// last seen free, there is none.
 	var decisive *store.Record
 	if cl.leased() {
 		decisive = &cl.record
-	} else if cl.state == refused && cl.result.Outcome != verdict.OutcomeNotStarted && cl.result.Outcome != verdict.OutcomeStoreError {
+	} else if o := cl.result.Outcome; cl.state == refused && o != verdict.OutcomeNotStarted && o != verdict.OutcomeStoreError && !cl.seen.Gone(cl.seenAt) {
 		decisive = cl.seen
 	}
 	if who != cl.who && decisive != nil {
