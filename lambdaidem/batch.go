@@ -58,8 +58,10 @@ type BatchOptions[R any] struct {
 	// somewhere and return nil, which acknowledges it and lets its group go on. By
 	// default, or on an error, the record fails. Like OnFinal it is not guarded, and may
 	// see a record twice. An error from Key or Payload counts, unless it comes from
-	// the network or an AWS service (other than a 404), or is marked by [InDoubt]. Under
-	// the adapters named ViaSQS, a body that is not the adapter's envelope holds no record
+	// the network or an AWS service (other than a 404), is io.ErrUnexpectedEOF, as from a
+	// download that was cut off, or is marked by [InDoubt].
+	//
+	// Under the adapters named ViaSQS, a body that is not the adapter's envelope holds no record
 	// to keep: its message fails, and is left to the queue's own dead-letter queue.
 	DeadLetter func(context.Context, R, error) error
 }

@@ -26,7 +26,8 @@ import (
 //
 // The new key covers only events that the new version has seen. Until the old guard is
 // removed, two events that share the old key are still duplicates, and a stored failure
-// may need a retry under both names. Remove it once its Retention has passed. Work that is
+// needs a retry under both names. Its steps are only in the old record, so retry it before
+// the old guard goes. Remove that once its Retention has passed. Work that is
 // unfinished at that moment loses its steps, so pick a time when "lambdaidem list" shows
 // none for the old guard with the status released, in-doubt or in-progress.
 func Example_changeOfKey() {
@@ -120,5 +121,31 @@ func TestAChangeOfKeyUnderABatchAdapterRunsNothingTwice(t *testing.T) {
 	_, oldSecond := before(t.Context(), b)
 	if err := errors.Join(oldFirst, newSecond, newFirst, oldSecond); err != nil || runs != 2 {
 		t.Errorf("two orders ran %d times: %v", runs, err)
+	}
+}
+
+func TestAChangeOfKeyKeepsAFailure(t *testing.T) {
+	store := memstore.New()
+	oldGuard, _ := lambdaidem.New(store, lambdaidem.Config{Name: "pay"})
+	newGuard, _ := lambdaidem.New(store, lambdaidem.Config{Name: "pay-by-order"})
+	type P struct{ Request, Order string }
+	charges := 0
+	pay := func(ctx context.Context, _ P) (string, error) {
+		_, _ = lambdaidem.Step(ctx, "charge", func(context.Context) (int, error) { charges++; return 1, nil })
+		return "", &lambdaidem.Failure{Code: "BadAddress"}
+	}
+	before := lambdaidem.Wrap(oldGuard, pay, &lambdaidem.WrapOptions[P]{KeyFields: []string{"request"}})
+	during := lambdaidem.Wrap(newGuard, before, &lambdaidem.WrapOptions[json.RawMessage]{KeyFields: []string{"order"}, KeyOnly: true})
+	after := lambdaidem.Wrap(newGuard, pay, &lambdaidem.WrapOptions[P]{KeyFields: []string{"order"}, KeyOnly: true})
+	_, _ = during(t.Context(), json.RawMessage(`{"request":"r1","order":"A"}`))
+	_, _ = during(t.Context(), json.RawMessage(`{"request":"r2","order":"A"}`))
+	if charges != 1 {
+		t.Errorf("during: %d charges", charges)
+	}
+	charges = 0
+	_, _ = during(t.Context(), json.RawMessage(`{"request":"r3","order":"B"}`))
+	_, _ = after(t.Context(), json.RawMessage(`{"request":"r3","order":"B"}`))
+	if charges != 1 {
+		t.Errorf("after: %d charges", charges)
 	}
 }

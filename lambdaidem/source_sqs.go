@@ -57,16 +57,14 @@ func viaSQS[R any](s adapter[R], open func(*events.SQSMessage) Message[R]) func(
 
 // manyViaSQS is viaSQS for messages with any number of records, which open appends.
 func manyViaSQS[R any](s adapter[R], open func([]Message[R], *events.SQSMessage) []Message[R]) func(context.Context, events.SQSEvent) (events.SQSEventResponse, error) {
-	return func(ctx context.Context, event events.SQSEvent) (events.SQSEventResponse, error) {
+	return batch.SQSAdapter(func(ctx context.Context, event events.SQSEvent) (events.SQSEventResponse, error) {
 		var response events.SQSEventResponse
 		if err := checkRecords(ctx, "SQS", "Records", event.Records, fromSQS); err != nil || event.Records == nil {
 			return response, err
 		}
 		messages, someEmpty := make([]Message[R], 0, len(event.Records)), false
-		tally := batch.TallyOf(ctx)
 		for i := range event.Records {
 			in, first := &event.Records[i], len(messages)
-			tally.See(in.MessageId)
 			messages = open(messages, in)
 			someEmpty = someEmpty || len(messages) == first
 			count := in.Attributes["ApproximateReceiveCount"]
@@ -81,7 +79,7 @@ func manyViaSQS[R any](s adapter[R], open func([]Message[R], *events.SQSMessage)
 		}
 		response.BatchItemFailures, err = listFailures[events.SQSBatchItemFailure](failed, err, func(i int) string { return messages[i].ID })
 		return response, err
-	}
+	}).Invoke
 }
 
 func fromSQS(m *events.SQSMessage) bool {

@@ -42,8 +42,8 @@ type WrapOptions[In any] struct {
 // mismatches.
 //
 // A [*Failure] with a Code is returned as a [messages.InvokeResponse_Error],
-// which makes the code Lambda's error type, for Step Functions to catch. Wrap
-// panics if the options cannot work.
+// which makes the code Lambda's error type, for Step Functions to catch. Inside
+// another guard's handler it stays a Failure. Wrap panics if the options cannot work.
 func Wrap[In, Out any](g *Guard, h func(context.Context, In) (Out, error), o *WrapOptions[In]) func(context.Context, json.RawMessage) (Out, error) {
 	mustHave("Wrap", g, h != nil)
 	if o == nil || o.Key == nil && len(o.KeyFields) == 0 {
@@ -76,7 +76,7 @@ func Wrap[In, Out any](g *Guard, h func(context.Context, In) (Out, error), o *Wr
 			return h(ctx, in)
 		}, marshalResponse)
 		if f := verdict.FailureIn(err); f != nil {
-			if f.Code == "" {
+			if _, nested := protocol.ScopeOf(ctx); nested || f.Code == "" {
 				return out, f
 			}
 			return out, messages.InvokeResponse_Error{Type: f.Code, Message: f.Message}

@@ -61,25 +61,28 @@ func (p *plan) add(r *store.Record, v recordView) {
 	}
 }
 
-// rows counts the records by kind, the commonest first.
+// rows counts the records by kind, the commonest first. Past maxKinds, those that differ
+// only in their steps share a row. No code is left out: the operator must see each.
 func (p *plan) rows() [][]string {
-	kinds := slices.SortedFunc(maps.Keys(p.kinds), func(x, y kind) int {
-		return cmp.Or(p.kinds[y]-p.kinds[x], cmp.Compare(x.status, y.status), cmp.Compare(x.code, y.code), cmp.Compare(x.steps, y.steps), cmp.Compare(x.why, y.why))
-	})
-	rows, rest := [][]string{{"RECORDS", "STATUS", "CODE", "SAVED STEPS", "RETRY WILL"}}, 0
-	for i, k := range kinds {
+	counts := p.kinds
+	if len(counts) > maxKinds {
+		counts = map[kind]int{}
+		for k, n := range p.kinds {
+			if k.steps != "" {
+				k.steps = "some"
+			}
+			counts[k] += n
+		}
+	}
+	rows := [][]string{{"RECORDS", "STATUS", "CODE", "SAVED STEPS", "RETRY WILL"}}
+	for _, k := range slices.SortedFunc(maps.Keys(counts), func(x, y kind) int {
+		return cmp.Or(counts[y]-counts[x], cmp.Compare(x.status, y.status), cmp.Compare(x.code, y.code), cmp.Compare(x.steps, y.steps), cmp.Compare(x.why, y.why))
+	}) {
 		action := "reopen"
 		if k.why != "" {
 			action = "leave: " + k.why
 		}
-		if i < maxKinds {
-			rows = append(rows, []string{strconv.Itoa(p.kinds[k]), string(k.status), excerpt(k.code), cmp.Or(k.steps, "none"), action})
-		} else {
-			rest += p.kinds[k]
-		}
-	}
-	if rest > 0 {
-		rows = append(rows, []string{strconv.Itoa(rest), "others"})
+		rows = append(rows, []string{strconv.Itoa(counts[k]), string(k.status), excerpt(k.code), cmp.Or(k.steps, "none"), action})
 	}
 	return rows
 }

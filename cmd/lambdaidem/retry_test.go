@@ -362,3 +362,14 @@ func BenchmarkListAndRetry(b *testing.B) {
 	b.ReportMetric(listing.Seconds()/float64(b.N), "s/list")
 	b.ReportMetric(retrying.Seconds()/float64(b.N), "s/retry")
 }
+
+func TestRetryShowsEveryCodeThatItReopens(t *testing.T) {
+	r, charges := newRecords(t), new(atomic.Int32)
+	for i := range 20 {
+		_ = r.order(fmt.Sprint(i), charges, &lambdaidem.Failure{Code: fmt.Sprint("bug", i)})
+	}
+	_ = r.order("x", charges, &lambdaidem.Failure{Code: "fraud"})
+	if o := command(t, exitNo, "retry", "-g", "pay", "--status", "failed"); !strings.Contains(o.stderr, "fraud") {
+		t.Error("it would reopen a code that it did not show")
+	}
+}

@@ -100,7 +100,7 @@ func (b *Batch) Run(ctx context.Context, g *protocol.Guard) []error {
 
 // within makes one call of the guard, in which schedule settles every item.
 func (b *Batch) within(ctx context.Context, g *protocol.Guard, schedule func(heads []*Item, claims []*protocol.Claim)) []error {
-	if t := TallyOf(ctx); t != nil {
+	if t, ok := ctx.Value(tallyKey{}).(*Tally); ok {
 		defer t.add(b)
 		ctx, b.Partial = context.WithValue(ctx, tallyKey{}, nil), true
 	}

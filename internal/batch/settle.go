@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -60,5 +61,5 @@ func hopeless(r verdict.Result) bool {
 func fromAService(err error) bool {
 	var response interface{ HTTPStatusCode() int }
 	return errors.As(err, &response) && response.HTTPStatusCode() != http.StatusNotFound ||
-		errors.As(err, new(net.Error)) || protocol.LeavesDoubt(err)
+		errors.As(err, new(net.Error)) || errors.Is(err, io.ErrUnexpectedEOF) || protocol.LeavesDoubt(err)
 }

@@ -3,20 +3,33 @@ package batch
 import (
 	"context"
 	"errors"
-	"sync"
+	"reflect"
 	"time"
+
+	"github.com/aws/aws-lambda-go/events"
 
 	verdict "github.com/lambdaidem/toolkit/internal/verdict"
 )
 
-// Tally tells a wrapper around an adapter what the adapter's answer to Lambda cannot:
+// Tally tells a wrapper around an SQS adapter what the adapter's answer to Lambda cannot:
 // why each record failed. The wrapper undertakes to acknowledge the others itself.
-// Read the fields once the adapter has returned.
 type Tally struct {
-	mu       sync.Mutex
-	Seen     map[string]bool // the names of the messages that an adapter took
 	Records  int
 	Setbacks []Setback
+}
+
+// SQSAdapter is one of the guard's own handlers of SQS events.
+type SQSAdapter func(context.Context, events.SQSEvent) (events.SQSEventResponse, error)
+
+// Invoke is what users are given, so that [IsSQSAdapter] can know it again.
+func (a SQSAdapter) Invoke(ctx context.Context, e events.SQSEvent) (events.SQSEventResponse, error) {
+	return a(ctx, e)
+}
+
+// IsSQSAdapter reports whether h is an adapter with none of the user's code around it. Only
+// then does a message that the adapter has finished need no more work.
+func IsSQSAdapter(h SQSAdapter) bool {
+	return reflect.ValueOf(h).Pointer() == reflect.ValueOf(h.Invoke).Pointer() // the values of one method share their code
 }
 
 // Setback is a record that must not be acknowledged. One that was held back has the
@@ -30,32 +43,12 @@ type Setback struct {
 
 type tallyKey struct{}
 
-// WithTally returns a context whose batches report to a new tally. Those that their
-// handlers start do not.
-func WithTally(ctx context.Context) (context.Context, *Tally) {
-	t := &Tally{Seen: map[string]bool{}}
-	return context.WithValue(ctx, tallyKey{}, t), t
-}
-
-// TallyOf returns the context's tally, or nil.
-func TallyOf(ctx context.Context) *Tally {
-	t, _ := ctx.Value(tallyKey{}).(*Tally)
-	return t
-}
-
-// See notes a message whose records, if it has any, are all about to go into one batch.
-func (t *Tally) See(name string) {
-	if t != nil {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.Seen[name] = true
-	}
-}
+// In returns a context whose one batch reports to the tally. Those that its handlers
+// start do not.
+func (t *Tally) In(ctx context.Context) context.Context { return context.WithValue(ctx, tallyKey{}, t) }
 
 func (t *Tally) add(b *Batch) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.Records += len(b.Items)
+	t.Records = len(b.Items)
 	lastOf := map[string]Setback{} // by group
 	for i := range b.Items {
 		it := &b.Items[i]

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -15,8 +14,11 @@ import (
 	"unicode/utf16"
 
 	"github.com/go-json-experiment/json/jsontext"
+
 	"golang.org/x/text/cases"
 	"golang.org/x/text/language"
+
+	"github.com/lambdaidem/toolkit/internal/payload"
 
 	verdict "github.com/lambdaidem/toolkit/internal/verdict"
 )
@@ -62,7 +64,7 @@ func (d *dialect) spell(key any) ([]byte, error) {
 	if _, ok := key.([]byte); ok {
 		return nil, errors.New("the key is a []byte: pass text as a string, and JSON as a json.RawMessage")
 	}
-	data, err := json.Marshal(key)
+	data, err := payload.MarshalWhole(key)
 	if err != nil {
 		return nil, err
 	}

@@ -100,3 +100,13 @@ func TestNewNamesTheSettingThatIsWrong(t *testing.T) {
 		}
 	}
 }
+
+func TestAKeyThatJSONDropsIsRefused(t *testing.T) {
+	old, _ := idempowertools.New(unused, "table", pythonOrders)
+	type orderID struct{ id string }
+	for _, key := range []any{orderID{"a"}, orderID{"b"}} {
+		if id, err := old.ID(key); err == nil {
+			t.Errorf("%v has the ID %s", key, id)
+		}
+	}
+}

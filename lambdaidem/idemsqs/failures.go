@@ -1,7 +1,6 @@
 package idemsqs
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"time"
@@ -41,12 +40,10 @@ func failures(messages []events.SQSMessage, response events.SQSEventResponse, er
 		}
 		listed[f.ItemIdentifier] = true
 	}
-	_, fromAdapter := errors.AsType[*lambdaidem.BatchError](err)
-	maps.DeleteFunc(failed, func(id string, _ prospect) bool {
-		_, setBack := known[id]
-		// Beside an error the list may be incomplete, so only the adapter's own word counts.
-		return !listed[id] && (err == nil || fromAdapter && tally.Seen[id] && !setBack)
-	})
+	// Beside an error the list may be incomplete, unless it is that of the adapter's own batch.
+	if err == nil || len(tally.Setbacks) > 0 {
+		maps.DeleteFunc(failed, func(id string, _ prospect) bool { return !listed[id] })
+	}
 	return failed
 }
 

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-lambda-go/events"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
@@ -157,6 +158,7 @@ func (w *world) wantLeft(batch events.SQSEvent, want ...string) {
 
 // take removes a queue's visible messages, and returns their bodies.
 func (w *world) take(url string) (bodies []string) {
+	time.Sleep(poller.Tick)
 	for {
 		out, err := w.direct.ReceiveMessage(w.Context(), &sqs.ReceiveMessageInput{QueueUrl: &url, MaxNumberOfMessages: 10})
 		rig.Must(w, err)

@@ -64,17 +64,17 @@ const (
 //     minutes, plus up to a quarter at random. No wait is more than a quarter of the time
 //     that the queue will still keep the message.
 //
-// On a FIFO queue the messages behind a failed one wait as long as it does. SQS counts
-// their receives too, so they may follow it into the dead-letter queue. To let a group go
-// on past a hopeless message, use [DeadLetter].
+// On a FIFO queue the messages behind a failed one wait as long as it does, and so it is not
+// hurried. SQS counts their receives too, and in the end they follow it into the dead-letter
+// queue. To let a group go on past a hopeless message, use [DeadLetter].
 //
 // If one of Wrap's requests fails, it logs that, and the messages come back after the
 // queue's visibility timeout. Finished ones are then replayed. To leave time for the
 // requests, h's deadline is earlier by a tenth of the time left, or 3 seconds at most.
 //
-// h may be your own code around an adapter, but a message that the adapter has finished
-// must need no more work. If h returns an error other than the adapter's, or lists a
-// failure that is not in the batch, nothing is deleted.
+// Put code of your own around Wrap, not inside it. If h is anything but the adapter itself,
+// Wrap cannot know which messages need more work, or why. It then deletes only those that h
+// leaves off a list of failures, none if h returns an error, and backs off all the rest alike.
 //
 // Wrap panics on a nil client or handler, or an Outage that is out of range.
 func Wrap(client Client, h Handler, o *Options) Handler {
@@ -98,7 +98,10 @@ type wrapper struct {
 }
 
 func (w *wrapper) invoke(ctx context.Context, event events.SQSEvent) (events.SQSEventResponse, error) {
-	inner, tally := batch.WithTally(ctx)
+	inner, tally := ctx, new(batch.Tally)
+	if batch.IsSQSAdapter(w.handler) {
+		inner = tally.In(ctx)
+	}
 	deadline, limited := ctx.Deadline()
 	reserve := min(time.Until(deadline)/10, maxReserve)
 	if limited {

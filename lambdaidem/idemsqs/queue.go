@@ -69,7 +69,9 @@ func (w *wrapper) locate(ctx context.Context, queueARN string) (*string, error) 
 	}
 	out, err := w.client.GetQueueUrl(ctx, &sqs.GetQueueUrlInput{QueueName: &name.Resource, QueueOwnerAWSAccountId: &name.AccountID})
 	if err != nil {
-		return nil, err
+		// Lambda's mapping needs the role to delete, but not to ask for the URL. Without this
+		// guess, finished messages would follow a poison one into the dead-letter queue.
+		return new(fmt.Sprintf("https://sqs.%s.amazonaws.com/%s/%s", name.Region, name.AccountID, name.Resource)), err
 	}
 	return out.QueueUrl, nil
 }

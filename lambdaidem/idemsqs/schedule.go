@@ -26,18 +26,26 @@ type wait struct {
 
 func (s schedule) plan(q queue, messages []*events.SQSMessage, failed map[string]prospect) (p plan) {
 	// A FIFO group returns together, and the copies of one message have one visibility.
-	together := map[string]int32{}
+	setOf := func(m *events.SQSMessage) string {
+		if strings.HasSuffix(m.EventSourceARN, ".fifo") {
+			return m.Attributes["MessageGroupId"]
+		}
+		return m.MessageId
+	}
+	last, together := map[string]string{}, map[string]int32{}
+	for _, m := range messages {
+		last[setOf(m)] = m.MessageId
+	}
 	for _, m := range messages {
 		outlook, ok := failed[m.MessageId]
 		if !ok {
 			p.finished = append(p.finished, m.ReceiptHandle)
 			continue
 		}
-		set := m.MessageId
-		if strings.HasSuffix(m.EventSourceARN, ".fifo") {
-			set = m.Attributes["MessageGroupId"]
-		}
+		set := setOf(m)
 		if _, ok := together[set]; !ok {
+			// To hurry it would use up the receives of those behind it.
+			outlook.hopeless = outlook.hopeless && last[set] == m.MessageId
 			together[set] = int32(math.Ceil(s.wait(q, m, outlook).Seconds()))
 		}
 		p.waiting = append(p.waiting, wait{m.ReceiptHandle, together[set]})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strconv"
@@ -232,6 +233,7 @@ func TestOnlyWhatNoRetryCanHelpIsHurried(t *testing.T) {
 		"DeadLetter is down":       {lambdaidem.SQSOptions{DeadLetter: down}, act("final"), false},
 		"a Failure in doubt":       {err: lambdaidem.InDoubt(act("final"))},
 		"another guard's mismatch": {err: lambdaidem.ErrMismatch},
+		"a download is cut off":    {options: lambdaidem.SQSOptions{Payload: func(events.SQSMessage) ([]byte, error) { return nil, io.ErrUnexpectedEOF }}},
 		"Key times out":            {options: lambdaidem.SQSOptions{Key: func(events.SQSMessage) (string, error) { return "", context.DeadlineExceeded }}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -263,11 +265,12 @@ func TestAFIFOGroupReturnsTogetherFromItsFirstFailure(t *testing.T) {
 	for _, name := range []string{"SQS", "SQSBulk"} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, setup{fifo: true})
-			batch := w.batchOf("a1", "b1 final", "a2 passing", "c1", "b2", "a3 final", "a4")
+			batch := w.batchOf("a1", "b1 final", "a2 passing", "c1", "b2", "a3 final", "a4", "d1", "d2 final")
 			waits := w.fail(w.wrap(adapters[name].build(w.guard, false)), batch)
 			w.wantWait(waits, "a2 passing", firstLeast, firstMost)
-			head := waits["a2 passing"]
-			if want := map[string]int{"a2 passing": head, "a3 final": head, "a4": head, "b1 final": 0, "b2": 0}; !maps.Equal(waits, want) {
+			w.wantWait(waits, "b1 final", firstLeast, firstMost) // or b2 would use up its receives
+			head, hopeless := waits["a2 passing"], waits["b1 final"]
+			if want := map[string]int{"a2 passing": head, "a3 final": head, "a4": head, "b1 final": hopeless, "b2": hopeless, "d2 final": 0}; !maps.Equal(waits, want) {
 				t.Errorf("the waits are %v, want %v", waits, want)
 			}
 			w.wantLeft(batch, slices.Collect(maps.Keys(waits))...)
@@ -362,10 +365,10 @@ func TestCodeAroundTheAdapterLosesNothing(t *testing.T) {
 		"it wraps the error and drops the list": {func(run func(...events.SQSMessage) (answer, error), m []events.SQSMessage) (answer, error) {
 			_, err := run(m...)
 			return answer{}, fmt.Errorf("orders: %w", err)
-		}, []string{"passing"}},
+		}, all},
 		"it stops before the last message": {func(run func(...events.SQSMessage) (answer, error), m []events.SQSMessage) (answer, error) {
 			return run(m[:2]...)
-		}, []string{"passing", "b"}},
+		}, all},
 		"it has an error of its own": {func(run func(...events.SQSMessage) (answer, error), m []events.SQSMessage) (answer, error) {
 			response, _ := run(m...)
 			return response, errors.New("cannot flush")
@@ -489,4 +492,26 @@ func TestASetUpThatCannotWorkPanicsWhenBuilt(t *testing.T) {
 			build()
 		}()
 	}
+}
+
+func TestAMessageThatASecondAdapterHasYetToSeeStays(t *testing.T) {
+	w := newWorld(t, setup{})
+	batch, charge := w.batchOf("good", "passing"), adapters["SQS"].build(w.guard, false)
+	w.fail(w.wrap(func(ctx context.Context, e events.SQSEvent) (events.SQSEventResponse, error) {
+		response, err := charge(ctx, e)
+		if err == nil {
+			t.Error("it would go on to ship")
+		}
+		return response, err
+	}), batch)
+	w.wantLeft(batch, "good", "passing")
+}
+
+func TestARoleWithOnlyWhatLambdaNeedsStillDeletes(t *testing.T) {
+	w := newWorld(t, setup{})
+	w.tap.Fail("GetQueueUrl", sqstap.Denied)
+	w.tap.Fail(hideOp, sqstap.Denied)
+	batch := w.batchOf("good", "final")
+	_, _ = w.plain()(t.Context(), batch)
+	w.wantLeft(batch, "final")
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"sync/atomic"
+	"time"
 
 	"github.com/aws/aws-lambda-go/events"
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -58,8 +59,13 @@ func (m *Mapping) Drain(ctx context.Context, functions ...Invoker) error {
 	return group.Wait()
 }
 
+// Tick is how long to wait before a receive. moto shows a message only once the millisecond
+// in which it became visible is over.
+const Tick = 2 * time.Millisecond
+
 // Poll delivers one batch, if a message shows within a second, and returns its size and the invocation's error.
 func (m *Mapping) Poll(ctx context.Context, f Invoker) (int, error) {
+	time.Sleep(Tick)
 	received, err := m.SQS.ReceiveMessage(ctx, &sqs.ReceiveMessageInput{
 		QueueUrl:                    &m.QueueURL,
 		MaxNumberOfMessages:         int32(m.BatchSize),
