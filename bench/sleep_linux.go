@@ -12,10 +12,6 @@ const clockMonotonic = 1
 // sleep waits on a timerfd, because on Linux time.Sleep overshoots by up to a millisecond.
 // golang.org/x/sys would wrap the two calls, but become a requirement of every user's module.
 func sleep(d time.Duration) error {
-	time.Sleep(d)
-	d = 0
-	time.Sleep(d)
-	d = 0
 	if d <= 0 {
 		return nil
 	}
