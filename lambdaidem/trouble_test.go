@@ -336,10 +336,10 @@ func TestAPanicInTheCipherLeavesDoubt(t *testing.T) {
 
 func TestACopyIsNoMismatchWithAKeyThatKeepsBeingForgotten(t *testing.T) {
 	withFixture(t, config{}, func(f *fixture) {
-		f.onPut.Store(putFunc(func(_ context.Context, writes []store.Write) []store.Reply {
+		f.onPut.Store(func(_ context.Context, writes []store.Write) []store.Reply {
 			forgotten := store.Record{ID: writes[0].Record.ID, State: store.Released, Owner: rand.Text(), Version: 1, ExpiresAt: time.Now().Add(time.Hour)}
 			return []store.Reply{{Record: &forgotten}}
-		}))
+		})
 		run := lambdaidem.Batch(f.guard, func(context.Context, int) error { return nil }, nil)
 		for _, err := range run(f.Context(), []lambdaidem.Message[int]{{Key: "K"}, {Key: "K"}}) {
 			f.is(err, lambdaidem.ErrInProgress)
