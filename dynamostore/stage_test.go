@@ -180,7 +180,7 @@ func TestStagingIsRefusedWhereItCouldBeLost(t *testing.T) {
 	errs := map[string]error{"outside a guarded handler": dynamostore.Stage(t.Context(), l.add("a"))}
 	_, errs["no transactions"] = lambdaidem.Do(t.Context(), quietGuard(t, memstore.New(), lambdaidem.Config{}), "k", nil, stage)
 	var kept context.Context
-	_, errs["could not be staged"] = lambdaidem.Do(t.Context(), l.guard, "k", nil, func(ctx context.Context) (int, error) {
+	_, errs["a part of its work was refused"] = lambdaidem.Do(t.Context(), l.guard, "k", nil, func(ctx context.Context) (int, error) {
 		_, errs["inside a step"] = lambdaidem.Step(ctx, "s", stage)
 		_, errs["a retry would skip"] = lambdaidem.Step(ctx, "closure", func(context.Context) (int, error) { return stage(ctx) })
 		errs["needs an error"], kept = dynamostore.StageOr(ctx, nil, l.add("a")), ctx
