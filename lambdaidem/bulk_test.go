@@ -488,3 +488,25 @@ func TestOneOversizedRecordDoesNotShrinkLaterCallsToOne(t *testing.T) {
 		}
 	})
 }
+
+// A seal is not fenced by the claim, so one on old news would shut out a healthy owner.
+func TestOldNewsOfAClaimDoesNotSealItsReceipt(t *testing.T) {
+	withFixture(t, config{Lease: time.Second}, func(f *fixture) {
+		owner := newBulkRun(f, lambdaidem.SQSOptions{})
+		finish := owner.hold("a")
+		seen, err := f.guard.Lookup(f.Context(), "a")
+		f.is(err, nil)
+
+		slow := f.peer(config{})
+		slow.onPut.Store(func(ctx context.Context, writes []store.Write) []store.Reply {
+			defer time.Sleep(1500 * time.Millisecond)
+			return f.Store.Put(ctx, writes)
+		})
+		newBulkRun(slow, lambdaidem.SQSOptions{}).want(batchOf("a"), "a")
+		f.is(f.guard.ForgetRecord(f.Context(), seen), lambdaidem.ErrInProgress)
+		if receipt := f.Store.Get(f.Context(), []string{seen.Receipt})[0].Record; receipt != nil {
+			t.Error("the receipt was sealed")
+		}
+		f.equal(len(finish()), 0)
+	})
+}

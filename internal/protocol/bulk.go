@@ -262,6 +262,7 @@ func (b *Bundle) write(claims []*Claim, effects store.Effects) error {
 			cl.close(verdict.Result{Outcome: verdict.OutcomeRan})
 			done := cl.record
 			complete(&done, store.Answer{})
+			done.ExpiresAt = cl.heldUntil.Add(c.guard.config.Retention) // a later renewal may not have landed
 			c.io.Cache.Add(&done)
 		}
 	}

@@ -31,7 +31,7 @@ type Claim struct {
 
 	readFirst bool          // the key probably has a record, and a read is cheaper than a refused write
 	seen      *store.Record // the last record found under the key
-	seenAt    time.Time     // when that was
+	seenAt    time.Time     // no later than when it was
 	askedAt   time.Time     // zero once it has had its wait
 	stalls    int           // how often it was left after a passing error
 	due       time.Time     // when it may then be asked for again

@@ -19,6 +19,7 @@ type contest struct {
 	*Call
 	ask   Ask
 	began time.Time
+	asked time.Time // by the guard's clock, when the last request was sent
 
 	answered bool  // the store has settled something
 	partial  bool  // or had by the last request, for some of its items
@@ -158,6 +159,7 @@ func request[T any](x *contest, items []T, try storeio.Request[T]) (replies []st
 		return nil
 	}
 	p := x.io.ClaimPatience()
+	x.asked = x.guard.now()
 	if x.ask.Yield {
 		p = p.UntilAnyIsAnswered(x.answered || x.ask.Eager)
 	}
@@ -178,7 +180,7 @@ func (x *contest) see(cl *Claim, reply store.Reply) bool {
 	now := x.guard.now()
 	switch err := usable(reply, now); {
 	case err == nil:
-		cl.seen, cl.seenAt = reply.Record, now
+		cl.seen, cl.seenAt = reply.Record, x.asked // a slow reply must not make a lease look lapsed
 		return true
 	case !x.slighted && reply.Retryable() && storeio.CutShort(x.ctx, x.began) && isTimeout(err):
 		cl.refuse(verdict.NotStarted(cmp.Or(x.ctx.Err(), context.DeadlineExceeded)))

@@ -164,7 +164,10 @@ func (c *Call) replace(seen *store.Record, with store.Record) error {
 	}
 	reply := store.Reply{Record: seen}
 	if namesReceipt(seen, now) {
-		c.locked(func() { reply = c.consult([]*store.Record{seen}, true)[0] })
+		// A seal is not fenced by the claim, so first make sure that it was not renewed.
+		if reply = c.read([]string{id})[0]; reply.Err == nil && reply.Record.Fence() == seen.Fence() {
+			c.locked(func() { reply = c.consult([]*store.Record{seen}, true)[0] })
+		}
 	}
 	if reply.Record == seen {
 		with.ID, with.Owner, with.Version, with.RequestID, with.Receipt, with.Place = id, rand.Text(), 1, c.requestID, "", 0

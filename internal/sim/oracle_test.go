@@ -151,7 +151,8 @@ func (c *call) checkWrite(k *key, r *store.Record, commits bool) {
 		c.checkRetry(k, old, r)
 		return
 	}
-	if old != nil && old.Owner != r.Owner && !r.UpdatedAt.Before(old.ExpiresAt) {
+	anew := h.run == nil && k.claimedAnew(old, r)
+	if anew || old != nil && old.Owner != r.Owner && !r.UpdatedAt.Before(old.ExpiresAt) {
 		c.count("expired record replaced")
 		k.life = nil
 	}
@@ -159,7 +160,7 @@ func (c *call) checkWrite(k *key, r *store.Record, commits bool) {
 		k.life = &life{steps: map[string]store.Answer{}}
 	}
 	l := k.life
-	if r.State == store.Running && (old == nil || old.Owner != r.Owner) && h.run == nil {
+	if r.State == store.Running && (anew || old == nil || old.Owner != r.Owner) && h.run == nil {
 		h.life, h.at, h.steps = l, len(c.events), maps.Clone(l.steps)
 	}
 	for _, s := range r.Steps {
@@ -279,6 +280,20 @@ func (c *call) checkRun(r *run, attemptKey string) {
 		}
 	}
 	h.life.runs = append(h.life.runs, r)
+}
+
+// claimedAnew reports whether an owner that never heard of its claim has made it again, and
+// inherited nothing this time because the record that it took over has expired since.
+func (k *key) claimedAnew(old, r *store.Record) bool {
+	if old == nil || old.Owner != r.Owner || r.State != store.Running || r.InDoubt || len(r.Steps)+len(r.Undos) > 0 {
+		return false
+	}
+	for _, v := range slices.Backward(k.versions) {
+		if v.record == nil || v.record.Owner != r.Owner {
+			return v.record != nil && !r.UpdatedAt.Before(v.record.ExpiresAt)
+		}
+	}
+	return false
 }
 
 // checkLive sees a run whose context has been live until now.
