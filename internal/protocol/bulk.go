@@ -134,7 +134,11 @@ func (b *Bundle) Execute(claims []*Claim, split bool, h func(context.Context) Bu
 	default:
 		again = b.commit(rest, effects)
 	}
-	b.end(failed, func(i int) error { return causes[i] }, cutOff)
+	if r.Follows && b.broken != nil { // the work before it is another owner's now
+		b.giveUp(failed, func(id string) verdict.Result { return verdict.LeaseLost(id, b.broken) })
+	} else {
+		b.end(failed, func(i int) error { return causes[i] }, cutOff)
+	}
 	return again
 }
 
