@@ -51,7 +51,7 @@ var safety = []mutant{
 	{"nothing staged commits beside a failed entry", protocol + "bulk.go", "case len(failed) > 0 && effects != nil:", "case false:"},
 	{"entries behind a failed one are released", batch + "bulk.go", "groupFailed[it.Group] = r.Each[i] != nil", ""},
 	{"a call that fails halfway is in doubt", protocol + "bulk.go", "cutOff || several,", "cutOff,"},
-	{"a failure waits for its group", protocol + "bulk.go", "if r.Follows &&", "if false &&"},
+	{"a failure waits for its group", protocol + "bulk.go", "if r.Follows && (err", "if false && (err"},
 	{"a rerun is in doubt", protocol + "bulk.go", "cl.state = held\n\t\t\tcl.doubt()", "cl.state = held"},
 	{"HoldInDoubt stops a rerun", protocol + "bulk.go", "if b.call.guard.config.HoldInDoubt {", "if false {"},
 }
