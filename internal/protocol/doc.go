@@ -39,7 +39,8 @@
 //     Undos run only once the store shows that very write, and the saved failure passes
 //     from owner to owner. So no success commits after an undo has begun.
 //
-// A bulk call (bulk.go), whose claims each name a place in one receipt (receipt.go):
+// A bulk call (bulk.go), whose claims each name a place in one receipt. Its owner
+// writes that in bundle.go, and others read and seal it in receipt.go:
 //
 //  10. A claim whose place is done is a completed record, to every reader. Places are
 //     only ever added, and the receipt outlasts the claims that name it.
