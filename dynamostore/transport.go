@@ -3,13 +3,14 @@ package dynamostore
 import (
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+
+	"github.com/lambdaidem/toolkit/internal/plainbody"
 )
 
 // requestOptions turns off the SDK's retries: the guard retries with time limits,
@@ -27,7 +28,7 @@ func requestOptions(client Client) func(*dynamodb.Options) {
 		if pool != nil {
 			o.HTTPClient = pool
 		}
-		o.HTTPClient = plainBodies{freshAfterFailure{o.HTTPClient}}
+		o.HTTPClient = plainbody.Client{HTTPClient: freshAfterFailure{o.HTTPClient}}
 	}
 }
 
@@ -41,20 +42,6 @@ func (c freshAfterFailure) Do(r *http.Request) (*http.Response, error) {
 		pool.CloseIdleConnections()
 	}
 	return response, err
-}
-
-// plainBodies hides the WriteTo method of the SDK's request bodies. The SDK closes
-// a body once the response begins, and WriteTo then fails with io.EOF. If net/http
-// has yet to look for the body's end, it drops the connection under the response.
-type plainBodies struct{ aws.HTTPClient }
-
-func (c plainBodies) Do(r *http.Request) (*http.Response, error) {
-	if _, ok := r.Body.(io.WriterTo); ok && r.Body != http.NoBody {
-		plain := *r
-		plain.Body = struct{ io.ReadCloser }{r.Body}
-		r = &plain
-	}
-	return c.HTTPClient.Do(r)
 }
 
 // maxIdle stays well within a Lambda function's 1,024 file descriptors.

@@ -7,11 +7,14 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
+	"github.com/lambdaidem/toolkit/internal/plainbody"
 )
 
 // Region is the Region of every client and function on the stack.
@@ -32,6 +35,8 @@ func AWS(t TB) aws.Config {
 	if err != nil {
 		t.Fatalf("configure the AWS SDK: %v", err)
 	}
+	// A dropped response would have the SDK publish twice, or hide messages that no one received.
+	cfg.HTTPClient = plainbody.Client{HTTPClient: awshttp.NewBuildableClient()}
 	return cfg
 }
 
@@ -52,7 +57,9 @@ func Environ(t TB) []string {
 // DynamoDB returns a client of the stack's DynamoDB.
 func DynamoDB(t TB, opts ...func(*dynamodb.Options)) *dynamodb.Client {
 	t.Helper()
-	return dynamodb.NewFromConfig(AWS(t), opts...)
+	cfg := AWS(t)
+	cfg.HTTPClient = nil // the SDK's own, as users have it
+	return dynamodb.NewFromConfig(cfg, opts...)
 }
 
 // Table creates an empty idempotency table, with the string key "id" and TTL on "expiration",
