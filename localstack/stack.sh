@@ -109,6 +109,8 @@ tool() {
 	fi
 	install "$1"
 	case $1 in
+	# Its cache is keyed by content but holds paths, so findings cached by another checkout would get past //nolint here.
+	golangci-lint) GOLANGCI_LINT_CACHE=$(dirname "$here")/.lint-cache exec "$dir/bin/$1" "${@:2}" ;;
 	# The package's own launcher does not start.
 	cfn-lint) exec "$dir/bin/python" -c 'from cfnlint.runner import main; main()' "${@:2}" ;;
 	*) exec "$dir/bin/$1" "${@:2}" ;;
