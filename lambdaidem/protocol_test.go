@@ -176,6 +176,29 @@ func TestLosingTheLeaseCancelsTheHandler(t *testing.T) {
 	}
 }
 
+func TestAHandlerThatStartsLateInItsBatchIsCancelledWithItsLeaseToo(t *testing.T) {
+	withFixture(t, config{}, func(f *fixture) {
+		var waited time.Duration
+		h := lambdaidem.Batch(f.guard, func(ctx context.Context, first bool) error {
+			if first {
+				time.Sleep(time.Minute) // past the first renewal
+				return nil
+			}
+			f.down.Store(true)
+			began := time.Now()
+			select {
+			case <-ctx.Done():
+			case <-time.After(time.Hour):
+			}
+			waited = time.Since(began)
+			f.is(context.Cause(ctx), lambdaidem.ErrLeaseLost)
+			return ctx.Err()
+		}, nil)
+		h(f.Context(), []lambdaidem.Message[bool]{{Record: true, Key: "a"}, {Key: "b"}})
+		f.equal(waited, 30*time.Second) // the lease of 45 s was last renewed at 45 s
+	})
+}
+
 func TestASlowClaimIsRenewedInTime(t *testing.T) {
 	withFixture(t, config{Lease: 3 * time.Second}, func(f *fixture) {
 		f.tamper(func(ctx context.Context, writes []store.Write) []store.Reply {

@@ -120,6 +120,7 @@ func (b *Batch) within(ctx context.Context, g *protocol.Guard, schedule func(hea
 // each key.
 func (b *Batch) plan() (heads []*Item, claims []*protocol.Claim) {
 	keys, last := make(map[string]*sharedKey, len(b.Items)), map[string]*Item{}
+	heads, claims = make([]*Item, 0, len(b.Items)), make([]*protocol.Claim, 0, len(b.Items))
 	abandoned := verdict.NotStarted(errAbandoned)
 	for i := range b.Items {
 		it := &b.Items[i]

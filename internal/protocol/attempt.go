@@ -30,7 +30,7 @@ type Attempt struct {
 
 	ctx    context.Context // the handler's
 	cancel context.CancelCauseFunc
-	lapse  *time.Timer // interrupts the handler when a lease ends
+	lapse  *time.Timer // nil until it is watched
 
 	returned   bool
 	steps      map[string]bool // the names used so far
@@ -120,16 +120,26 @@ func (c *Call) start(claims []*Claim, owner string) *Attempt {
 	for _, cl := range claims {
 		cl.state, cl.attempt = running, a
 	}
-	a.lapse = time.AfterFunc(a.leaseLeft(), func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if left := a.leaseLeft(); left <= 0 {
+	if !c.keeper.wakesBefore(a.lapsesAt()) {
+		a.watch()
+	}
+	return a
+}
+
+// watch interrupts the handler when a lease ends. It needs the call's lock.
+func (a *Attempt) watch() {
+	if a.lapse != nil || a.ctx.Err() != nil {
+		return
+	}
+	a.lapse = time.AfterFunc(time.Until(a.lapsesAt()), func() {
+		a.call.mu.Lock()
+		defer a.call.mu.Unlock()
+		if left := time.Until(a.lapsesAt()); left <= 0 {
 			a.interrupt()
 		} else if a.ctx.Err() == nil {
 			a.lapse.Reset(left)
 		}
 	})
-	return a
 }
 
 // refuseIfUnfit refuses a held claim that must not run. If it is still stale, err is
@@ -154,9 +164,8 @@ func (cl *Claim) refuseIfUnfit(now time.Time, stale bool, err error) {
 	cl.refuse(verdict.StoreFailed(cl.id, err))
 }
 
-func (a *Attempt) leaseLeft() time.Duration {
-	first := slices.MinFunc(a.claims, func(x, y *Claim) int { return x.lapsesAt.Compare(y.lapsesAt) })
-	return time.Until(first.lapsesAt)
+func (a *Attempt) lapsesAt() time.Time {
+	return slices.MinFunc(a.claims, func(x, y *Claim) int { return x.lapsesAt.Compare(y.lapsesAt) }).lapsesAt
 }
 
 func (a *Attempt) interrupt() { a.cancel(verdict.LeaseLost(a.ID(), nil).Err) }
@@ -181,10 +190,15 @@ func (a *Attempt) conclude(err error) (store.Effects, error) {
 	return effects, err
 }
 
-// stop ends the handler's context.
+// stop ends the handler's context, and frees the attempt from its claims, which live as
+// long as the batch.
 func (a *Attempt) stop() {
 	a.call.mu.Lock()
 	defer a.call.mu.Unlock()
-	a.cancel(nil)
-	a.lapse.Stop()
+	if a.cancel(nil); a.lapse != nil {
+		a.lapse.Stop()
+	}
+	for _, cl := range a.claims {
+		cl.attempt = nil
+	}
 }

@@ -25,29 +25,30 @@ type Claim struct {
 	call *Call
 	id   string
 
-	state  state
-	who    *Identity      // the copy that it was asked for with
-	result verdict.Result // once it is refused, or its ending is over
+	who     *Identity      // the copy that it was asked for with
+	result  verdict.Result // once it is refused, or its ending is over
+	attempt *Attempt       // while it runs
 
-	readFirst bool          // the key probably has a record, and a read is cheaper than a refused write
-	seen      *store.Record // the last record found under the key
-	seenAt    time.Time     // no later than when it was
-	askedAt   time.Time     // zero once it has had its wait
-	stalls    int           // how often it was left after a passing error
-	due       time.Time     // when it may then be asked for again
+	state      state
+	readFirst  bool // the key probably has a record, and a read is cheaper than a refused write
+	owed       bool // the key is or may be ours, and no ending has been sent
+	listed     bool // in the call's written
+	replaced   bool // another owner has taken over
+	exposed    bool // a commit names it, and no write of that receipt has been confirmed since
+	ranInDoubt bool // as an entry of a bulk call
 
-	record     store.Record // as last sent, with any steps and doubt since
-	fence      store.Fence  // admits all our writes so far, but no ending
-	confirmed  int64        // the newest write that the store confirmed
-	heldUntil  time.Time    // when that write's lease ends
-	lapsesAt   time.Time    // the same moment, by the system's monotonic clock
-	placed     int64        // the first write that names its present receipt
-	exposed    bool         // a commit names it, and no write of that receipt has been confirmed since
-	ranInDoubt bool         // as an entry of a bulk call
-	owed       bool         // the key is or may be ours, and no ending has been sent
-	listed     bool         // in the call's written
-	replaced   bool         // another owner has taken over
-	attempt    *Attempt     // once it runs
+	seen    *store.Record // the last record found under the key
+	seenAt  time.Time     // no later than when it was
+	askedAt time.Time     // zero once it has had its wait
+	stalls  int           // how often it was left after a passing error
+	due     time.Time     // when it may then be asked for again
+
+	record    store.Record // as last sent, with any steps and doubt since
+	fence     store.Fence  // admits all our writes so far, but no ending
+	confirmed int64        // the newest write that the store confirmed
+	heldUntil time.Time    // when that write's lease ends
+	lapsesAt  time.Time    // the same moment, by the system's monotonic clock
+	placed    int64        // the first write that names its present receipt
 }
 
 // NewClaim returns a claim on an event's key that has yet to be acquired.

@@ -28,13 +28,17 @@ func (c *Call) lease() time.Duration {
 	return min(max(time.Until(c.io.Deadline), 0), maxLease-leaseMargin) + leaseMargin
 }
 
-// keeper renews all the leases of a call together. It is a timer, so a call
-// that ends within half a lease pays for no goroutine and no write.
+// keeper renews all the leases of a call together, and has its attempts watched. It is
+// one timer, so a call that ends within half a lease pays for no other, no goroutine
+// and no write.
 type keeper struct {
-	timer  *time.Timer
-	cancel context.CancelFunc
-	done   chan struct{}
+	timer   *time.Timer
+	wakesAt time.Time // zero once it has
+	cancel  context.CancelFunc
+	done    chan struct{}
 }
+
+func (k *keeper) wakesBefore(t time.Time) bool { return !k.wakesAt.IsZero() && k.wakesAt.Before(t) }
 
 // keepLeases starts the keeper, for a first lease that ends at until.
 func (c *Call) keepLeases(until time.Time) {
@@ -42,9 +46,10 @@ func (c *Call) keepLeases(until time.Time) {
 		return
 	}
 	ctx, cancel := context.WithCancel(c.detached)
-	done := make(chan struct{})
-	c.keeper = keeper{cancel: cancel, done: done, timer: time.AfterFunc(until.Sub(c.guard.now())-c.lease()/2, func() {
+	done, sleep := make(chan struct{}), until.Sub(c.guard.now())-c.lease()/2
+	c.keeper = keeper{wakesAt: time.Now().Add(sleep), cancel: cancel, done: done, timer: time.AfterFunc(sleep, func() {
 		defer close(done)
+		c.locked(c.watchAttempts)
 		for next := time.Now(); storeio.Sleep(ctx, time.Until(next)); {
 			// A renewal has until the old lease ends, half a lease from now.
 			next = time.Now().Add(c.lease() / 2)
@@ -54,6 +59,16 @@ func (c *Call) keepLeases(until time.Time) {
 			})
 		}
 	})}
+}
+
+// watchAttempts watches those that have started. Later ones are watched as they start.
+func (c *Call) watchAttempts() {
+	c.keeper.wakesAt = time.Time{}
+	for _, cl := range c.written {
+		if cl.attempt != nil {
+			cl.attempt.watch()
+		}
+	}
 }
 
 func (k *keeper) stop() {
@@ -110,7 +125,7 @@ func (cl *Claim) confirm(w *store.Write, reply store.Reply) {
 		cl.confirmed, cl.heldUntil = stored.Version, stored.LeaseUntil
 		cl.lapsesAt = time.Now().Add(cl.heldUntil.Sub(cl.call.guard.config.Now()))
 	case !mine && reply.Err == nil:
-		if cl.replaced = true; cl.state == running {
+		if cl.replaced = true; cl.attempt != nil {
 			cl.attempt.interrupt()
 		}
 	}

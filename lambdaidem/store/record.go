@@ -15,8 +15,6 @@ const MaxData = 8 << 20
 type Record struct {
 	// ID is the guard's name and a digest of the key; never the key itself.
 	ID string
-	// State says how far the work has come.
-	State State
 	// Owner is the random token of whoever wrote the record last.
 	Owner string
 	// Version rises with each write by one owner, from 1.
@@ -36,15 +34,19 @@ type Record struct {
 	// Fields, Labels and Setting stand for the payload's chosen fields, for what else
 	// says what a message means, and for where an HTTP request was made.
 	Fields, Labels, Setting []Mark
-	// Format1 says that the work was last attempted by a release that wrote format 1.
-	// Its Fingerprint follows that format's rules, and its failure has lost its steps.
-	Format1 bool
 
+	// State says how far the work has come.
+	State State
 	// InDoubt says that an earlier attempt may have done part of the work.
 	InDoubt bool
 	// Reopened says that an operator has allowed another attempt, despite the doubt
 	// so far.
 	Reopened bool
+	// Committed says that staged writes may have committed with a failure.
+	Committed bool
+	// Format1 says that the work was last attempted by a release that wrote format 1.
+	// Its Fingerprint follows that format's rules, and its failure has lost its steps.
+	Format1 bool
 	// Lapses counts the leases that had ended when the key was taken over.
 	Lapses int
 	// Errors counts the attempts that released the key.
@@ -53,8 +55,6 @@ type Record struct {
 	// Answer is what a Completed record replays. In any other it is empty, or a
 	// failure that is fixed and waits for its undos.
 	Answer Answer
-	// Committed says that staged writes may have committed with a failure.
-	Committed bool
 	// Steps are the finished steps. A success drops them.
 	Steps []Step
 	// Undos are the compensations that were registered, in order. A success drops them.
@@ -167,12 +167,12 @@ func (s State) String() string {
 type Answer struct {
 	// Failed says that the answer is a stored failure.
 	Failed bool
+	// Sealed says that Data is encrypted.
+	Sealed bool
 	// Encoding says how to read Data.
 	Encoding Encoding
 	// Data is at most MaxData bytes long, and what a cipher adds.
 	Data []byte
-	// Sealed says that Data is encrypted.
-	Sealed bool
 	// Code is the code of a sealed failure, in clear.
 	Code string
 }
