@@ -93,22 +93,29 @@ func shortage(percent float64, batchSize, concurrency int) *day {
 }
 
 func TestMostMessagesGetThroughATableThatIsShortOfCapacity(t *testing.T) {
-	for _, percent := range []float64{50, 75, 90} {
+	// The guard's jitter cannot be seeded. At 50% it moves one minute's figures by a tenth,
+	// so those are the mean of several.
+	for _, load := range []struct{ percent, minutes float64 }{{50, 4}, {75, 1}, {90, 1}} {
 		for _, c := range []struct{ batch, concurrency int }{{10, 1}, {10, 10}, {1, 1}} {
-			d, bare := shortage(percent, c.batch, c.concurrency), shortage(percent, c.batch, c.concurrency)
-			bare.unguarded = true
-			d.run(t)
-			bare.run(t)
 			acknowledged := func(m *message) bool { return m.acknowledged }
-			through, requests := d.share(acknowledged), float64(d.table.requests)/3000
-			unrecorded := 100 * d.share(func(m *message) bool { return m.notRecorded }) / through
+			var through, unrecorded, requests float64
+			for range int(load.minutes) {
+				d := shortage(load.percent, c.batch, c.concurrency)
+				d.run(t)
+				through += d.share(acknowledged) / load.minutes
+				unrecorded += 100 * d.share(func(m *message) bool { return m.notRecorded }) / d.share(acknowledged) / load.minutes
+				requests += float64(d.table.requests) / 3000 / load.minutes
+				if d.share(func(m *message) bool { return m.runs > 1 }) > 0 {
+					t.Error("some messages ran twice")
+				}
+			}
+			bare := shortage(load.percent, c.batch, c.concurrency)
+			bare.unguarded = true
+			bare.run(t)
 			t.Logf("%.0f%% of capacity, batches of %d, concurrency %d: %.1f%% acknowledged, %.1f%% of them unrecorded, %.1f requests a message; with no library %.1f%% and %.1f",
-				percent, c.batch, c.concurrency, through, unrecorded, requests, bare.share(acknowledged), float64(bare.table.requests)/3000)
+				load.percent, c.batch, c.concurrency, through, unrecorded, requests, bare.share(acknowledged), float64(bare.table.requests)/3000)
 			if through < 85 || unrecorded >= 2 || requests > 6 {
 				t.Error("want 85% or more, under 2% unrecorded, and at most 6 requests")
-			}
-			if d.share(func(m *message) bool { return m.runs > 1 }) > 0 {
-				t.Error("some messages ran twice")
 			}
 		}
 	}
