@@ -101,7 +101,7 @@ func (c *Call) forget(id string, seen *store.Record) error {
 	if seen.Gone(now) {
 		return nil
 	}
-	if seen.State == store.Receipt || seen.State == store.Marker {
+	if isSideRecord(seen) {
 		return fmt.Errorf("lambdaidem: %s is a %s, on which other records depend: forget those by their own IDs", id, seen.State)
 	}
 	// An empty record stays behind. Were there none, a delayed copy of the old
@@ -139,7 +139,7 @@ func (g *Guard) Retry(ctx context.Context, id string, seen *store.Record) error 
 // for as long as an owner holds the record.
 func WhyNoRetry(r *store.Record) string {
 	switch {
-	case r.State == store.Receipt || r.State == store.Marker:
+	case isSideRecord(r):
 		return "it is no key's record"
 	case r.State != store.Completed:
 		return ""
@@ -185,3 +185,6 @@ func (c *Call) replace(seen *store.Record, with store.Record) error {
 	}
 	return verdict.InProgress(id).Err
 }
+
+// isSideRecord reports whether r is no key's own, but one on which keys' records depend.
+func isSideRecord(r *store.Record) bool { return r.State == store.Receipt || r.State == store.Marker }

@@ -1,9 +1,6 @@
 package lambdaidem
 
-import (
-	"errors"
-	"slices"
-)
+import "slices"
 
 type unreadableError struct{ error }
 
@@ -27,6 +24,8 @@ func IsUnreadable(err error) bool {
 	case interface{ Unwrap() []error }:
 		errs := e.Unwrap()
 		return len(errs) > 0 && !slices.ContainsFunc(errs, func(err error) bool { return !IsUnreadable(err) })
+	case interface{ Unwrap() error }:
+		return IsUnreadable(e.Unwrap())
 	}
-	return errors.As(err, new(unreadableError)) && IsUnreadable(errors.Unwrap(err))
+	return false
 }
