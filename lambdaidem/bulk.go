@@ -47,8 +47,8 @@ func (e *Entry[R]) Fail(err error) {
 //
 // The handler gets the records that have yet to run, once for each key, in the source's
 // order, and none that stands behind a record of its group that cannot run. Calls that
-// share a group run in order, and the next is claimed while one commits. [Step], [Undo] and
-// StageAlways are errors in it, and [AttemptFrom] reports false: use each entry's Attempt.
+// share a group run in order. [Step], [Undo] and StageAlways are errors in it, and
+// [AttemptFrom] reports false: use each entry's Attempt.
 //
 // If it returns nil, each entry that it did not [Entry.Fail] is done. An error releases
 // them all, in doubt if there are several; to say that none was begun, fail each. But a

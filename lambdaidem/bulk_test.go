@@ -299,44 +299,18 @@ func TestCallsThatShareAGroupRunInOrderAndOthersAtOnce(t *testing.T) {
 	})
 }
 
-func TestTheNextCallIsClaimedWhileOneCommitsAndNoSooner(t *testing.T) {
-	const roundTrip = 10 * time.Millisecond
-	for hold, wantTrips := range map[bool]time.Duration{false: 1 + 3, true: 2 * 3} {
-		withFixture(t, config{HoldInDoubt: hold}, func(f *fixture) {
-			var claimed atomic.Int64
-			f.tamper(func(ctx context.Context, w []store.Write) []store.Reply {
-				if w[0].Record.State == store.Running {
-					claimed.Add(int64(len(w)))
-				}
-				time.Sleep(roundTrip)
-				return f.Store.Put(ctx, w)
-			})
-			r, given := newBulkRun(f, lambdaidem.SQSOptions{BulkSize: 2}), 0
-			r.work = func(_ context.Context, entries sqsEntries) error {
-				synctest.Wait()
-				given += len(entries)
-				f.equal(claimed.Load(), int64(given)) // all that a death here would leave in doubt
-				return nil
-			}
-			began := time.Now()
-			r.want(batchOf("a", "b", "c", "d", "e", "f"), "", "a b", "c d", "e f")
-			f.equal(time.Since(began), wantTrips*roundTrip)
-		})
-	}
-}
-
-func TestKeysClaimedAheadOfAFailedCommitAreFreedWithoutDoubt(t *testing.T) {
+func TestTheNextCallsClaimsDoNotCompeteWithACommit(t *testing.T) {
 	withFixture(t, config{}, func(f *fixture) {
-		var failed atomic.Bool
+		var landed tape
 		f.tamper(func(ctx context.Context, w []store.Write) []store.Reply {
-			if w[0].Record.State == store.Receipt && !failed.Swap(true) {
-				return []store.Reply{{Err: store.Permanent(errDown)}}
+			if w[0].Record.State == store.Receipt {
+				time.Sleep(time.Second)
 			}
+			fmt.Fprintf(&landed, "%d %s; ", len(w), w[0].Record.State)
 			return f.Store.Put(ctx, w)
 		})
-		r := newBulkRun(f, lambdaidem.SQSOptions{BulkSize: 2})
-		r.want(batchOf("a", "b", "c", "d"), "c d", "a b")
-		r.want(batchOf("c", "d"), "", "c d")
+		newBulkRun(f, lambdaidem.SQSOptions{BulkSize: 2}).want(batchOf("a", "b", "c", "d"), "", "a b", "c d")
+		f.equal(landed.String(), "2 running; 1 receipt; 2 running; 1 receipt; ")
 	})
 }
 

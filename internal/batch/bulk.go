@@ -83,78 +83,33 @@ func (p *bulkPass) share(lanes int, order []*Item) [][]*Item {
 	return shares
 }
 
-// bulkCall is the records that are claimed together, under a receipt of their own.
-type bulkCall struct {
-	items   []*Item
-	unasked []*protocol.Claim
-	bundle  *protocol.Bundle
-}
-
-// run takes records through the handler a call at a time. While one call commits, the
-// next is claimed: no sooner, so that a handler that kills the process holds no keys
-// but its own.
+// run claims records a call at a time, each under a receipt of its own. It does not claim
+// ahead: those writes would take a table's last capacity from the commit, and a serializable
+// transaction would conflict with them.
 func (p *bulkPass) run(items []*Item) {
-	var claiming sync.WaitGroup
-	defer claiming.Wait()
-	for next := (*bulkCall)(nil); len(items) > 0; claiming.Wait() {
-		call := next
-		if call == nil {
-			call = p.nextCall(items)
-		}
-		next, items = nil, items[len(call.items):]
-		asked := p.mayClaim()
-		if asked {
-			call.bundle.Add(call.unasked)
-			p.acquire(call.unasked)
-		}
-		p.callOn(call.bundle, call.items, asked, func() {
-			if len(items) > 0 && p.mayClaimAhead() {
-				next = p.nextCall(items)
-				claiming.Go(p.claimAhead(next))
+	for len(items) > 0 {
+		size, taken := p.size(), 0
+		var claims []*protocol.Claim
+		for seen := map[*sharedKey]bool{}; taken < len(items); taken++ {
+			it := items[taken]
+			if it.key == nil || seen[it.key] || it.behindPutOff() || it.heldBack() {
+				continue
 			}
-		})
-		call.bundle.Close()
-		p.Memory.noteFit(call.bundle.Fit())
+			if len(claims) == size {
+				break
+			}
+			seen[it.key], claims = true, append(claims, it.key.claim)
+		}
+		bundle, mayClaim := p.call.NewBundle(), p.mayClaim()
+		if mayClaim {
+			bundle.Add(claims)
+			p.acquire(claims)
+		}
+		p.callOn(bundle, items[:taken], mayClaim)
+		bundle.Close()
+		p.Memory.noteFit(bundle.Fit())
+		items = items[taken:]
 	}
-}
-
-// nextCall returns as many of the first items as make one call.
-func (p *bulkPass) nextCall(items []*Item) *bulkCall {
-	size := min(p.size(), len(items))
-	call := &bulkCall{items: items, unasked: make([]*protocol.Claim, 0, size), bundle: p.call.NewBundle()}
-	seen := make(map[*sharedKey]bool, size)
-	for i, it := range items {
-		if it.key == nil || seen[it.key] || it.behindPutOff() || it.heldBack() {
-			continue
-		}
-		if len(call.unasked) == size {
-			call.items = items[:i]
-			break
-		}
-		seen[it.key], call.unasked = true, append(call.unasked, it.key.claim)
-	}
-	return call
-}
-
-// mayClaimAhead is false where a death would harm records that had not started, and
-// where claims would take capacity from the commit.
-func (p *bulkPass) mayClaimAhead() bool {
-	return !p.stage.alone() && !p.call.HoldsInDoubt() && !p.call.IO().Pressed() && p.mayClaim()
-}
-
-// claimAhead takes the undecided keys from a call, and returns the func that acquires
-// them. The call before it may still need the others under its own receipt.
-func (p *bulkPass) claimAhead(call *bulkCall) func() {
-	ahead := make([]*protocol.Claim, 0, len(call.unasked))
-	call.unasked = slices.DeleteFunc(call.unasked, func(cl *protocol.Claim) bool {
-		_, pending := cl.Pending()
-		if pending {
-			ahead = append(ahead, cl)
-		}
-		return pending
-	})
-	call.bundle.Add(ahead)
-	return func() { p.acquire(ahead) }
 }
 
 // size returns the most records for the next call.
@@ -170,14 +125,13 @@ func (p *bulkPass) size() int {
 }
 
 // callOn settles or puts off each of some items, with one call of the handler if all
-// goes well. asked says that their keys were asked for. If that call has no error,
-// committing is told before it commits.
-func (p *bulkPass) callOn(bundle *protocol.Bundle, items []*Item, asked bool, committing func()) {
+// goes well. asked says that their keys were asked for.
+func (p *bulkPass) callOn(bundle *protocol.Bundle, items []*Item, asked bool) {
 	entries, waiting := p.pick(items, asked)
 	if len(entries) == 0 {
 		return
 	}
-	switch again := p.execute(bundle, entries, committing); {
+	switch again := p.execute(bundle, entries); {
 	case again == protocol.NoRerun:
 		for _, it := range waiting {
 			r, _ := p.call.Verdict(it.key.claim, it.who, p.admits)
@@ -186,10 +140,10 @@ func (p *bulkPass) callOn(bundle *protocol.Bundle, items []*Item, asked bool, co
 		return
 	case again == protocol.Split && len(entries) > 1:
 		half := slices.Index(waiting, entries[len(entries)/2])
-		p.callOn(bundle, waiting[:half], true, func() {})
+		p.callOn(bundle, waiting[:half], true)
 		waiting = waiting[half:]
 	}
-	p.callOn(bundle, waiting, true, func() {})
+	p.callOn(bundle, waiting, true)
 }
 
 // pick returns the items that are to run now, and those together with the ones whose
@@ -237,7 +191,7 @@ func (p *bulkPass) settleInOrder(it *Item, r verdict.Result) {
 	p.settle(it, r)
 }
 
-func (p *bulkPass) execute(bundle *protocol.Bundle, items []*Item, committing func()) protocol.Rerun {
+func (p *bulkPass) execute(bundle *protocol.Bundle, items []*Item) protocol.Rerun {
 	claims, redelivered := make([]*protocol.Claim, len(items)), false
 	for i, it := range items {
 		claims[i], redelivered = it.key.claim, redelivered || it.Redelivered || it.key.claim.WasTried()
@@ -252,9 +206,6 @@ func (p *bulkPass) execute(bundle *protocol.Bundle, items []*Item, committing fu
 		took := time.Since(began)
 		if p.pace.note(took/time.Duration(len(entries)), err != nil); err == nil || ctx.Err() != nil {
 			p.Memory.noteCall(len(entries), took, err != nil)
-		}
-		if err == nil && !slices.ContainsFunc(entries, func(e Entry) bool { return e.Err != nil }) {
-			committing()
 		}
 		return resultOf(items, entries, err)
 	})
