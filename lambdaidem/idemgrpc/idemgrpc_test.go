@@ -285,17 +285,20 @@ func TestCallerThatGivesUpInMidChargeIsChargedOnceAndReplayed(t *testing.T) {
 			return next(context.WithValue(ctx, streamKey{}, ctx), req)
 		})
 		ctx, cancel := context.WithTimeout(metadata.AppendToOutgoingContext(t.Context(), idemgrpc.KeyMetadata, "k"), patience)
+		left := make(chan struct{})
 		s.does(func(ctx context.Context) error {
 			if want == codes.Canceled {
 				cancel()
 			}
 			<-ctx.Value(streamKey{}).(context.Context).Done()
+			<-left // or the answer may reach the caller before its own timer fires
 			return ctx.Err()
 		})
 		c := s.as("buyer")
 		if err := c.conn.Invoke(ctx, c.method, &pb.SimpleRequest{}, &pb.SimpleResponse{}); status.Code(err) != want {
 			t.Errorf("the first try ended with %v, want %v", err, want)
 		}
+		close(left)
 		<-done
 		c.want("k", 0, "run 1 replayed")
 		cancel()
